@@ -1,0 +1,137 @@
+"""Read any image file as the upright RGB picture that a viewer would show."""
+
+from __future__ import annotations
+
+import io
+import os
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+
+from skdiverse._engine.extras import require
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# Raster formats only: Pillow would hand a PostScript file named *.jpg to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "JPEG2000", "AVIF")
+_QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+
+
+class UnreadableImageError(OSError):
+    """A file that cannot be decoded as an image; `reason` says why."""
+
+    def __init__(self, name: object, reason: str) -> None:
+        super().__init__(f"Cannot read the image {name}: {reason}")
+        self.reason = reason
+
+
+def load_image(
+    source: str | os.PathLike[str] | IO[bytes], *, min_side: int | None = None
+) -> Image:
+    """Decode an image file to upright 8-bit RGB.
+
+    EXIF rotation is applied, 16-bit and floating-point values are scaled rather than clipped,
+    and transparent areas become white. An animation gives its first frame.
+
+    Parameters
+    ----------
+    source : path or binary file
+        The image.
+    min_side : int, optional
+        Allow a JPEG to be decoded at 1/2, 1/4 or 1/8 of its size, which is several times
+        faster, as long as both sides keep this many pixels.
+
+    Returns
+    -------
+    PIL.Image.Image
+        Its ``info["full_size"]`` is the upright (width, height) before any reduction.
+
+    Raises
+    ------
+    OSError
+        If the file is missing, damaged or no image.
+
+    Examples
+    --------
+    >>> import io
+    >>> from PIL import Image
+    >>> file = io.BytesIO()
+    >>> Image.new("LA", (4, 3)).save(file, "PNG")
+    >>> load_image(file).getpixel((0, 0))
+    (255, 255, 255)
+    """
+    pillow = require("PIL.Image", extra="images")
+    from PIL import ExifTags, ImageOps
+
+    try:
+        with pillow.open(source, formats=_FORMATS) as image:
+            stored_size = image.size
+            if min_side is not None:
+                image.draft("RGB", (min_side, min_side))
+            image.load()
+            # A TIFF is turned as it loads, and its orientation is then gone.
+            turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+            full_size = stored_size[::-1] if turned else stored_size
+            ImageOps.exif_transpose(image, in_place=True)
+            picture = as_rgb(image)
+    except pillow.UnidentifiedImageError:
+        raise UnreadableImageError(source, f"not one of {', '.join(_FORMATS)}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # decoders raise nearly any type on a damaged file
+        raise UnreadableImageError(source, str(error) or type(error).__name__) from error
+    picture.info = {"full_size": full_size}
+    return picture
+
+
+def as_rgb(image: Image) -> Image:
+    """Convert a picture of any mode to 8-bit RGB on a white background."""
+    import PIL.Image
+
+    if image.mode.startswith(("I", "F")):
+        image = PIL.Image.fromarray(_as_bytes(np.asarray(image)))
+    if image.has_transparency_data:
+        white = PIL.Image.new("RGBA", image.size, "white")
+        image = PIL.Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _as_bytes(values: np.ndarray) -> np.ndarray:
+    """Scale deep grey values to 0..255, by the smallest usual range that holds them.
+
+    Cameras put 10, 12 or 14 bits in a 16-bit file; over the full range these would be black.
+    """
+    ranges = [1] * (values.dtype.kind == "f") + [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
+    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    values -= min(values.min(), 0)
+    top = values.max()
+    white = next((limit for limit in ranges if top <= limit), top)
+    return np.rint(values * (255 / white)).astype(np.uint8)
+
+
+def thumbnail(path: str | os.PathLike[str], size: int) -> bytes:
+    """Return the image as a JPEG whose longer side is at most `size` pixels."""
+    image = load_image(path, min_side=size * 2 // 3)
+    image.thumbnail((size, size))
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=88)
+    return file.getvalue()
+
+
+def image_root(pool: Any) -> Path:
+    """Return the folder that the relative paths in a pool's metadata start from."""
+    return Path(pool.attrs.get("image_root", ".")).absolute()
+
+
+def image_paths(pool: Any, rows: Any) -> list[Path]:
+    """Return the image file of each of the pool's `rows`, from the metadata column ``path``."""
+    metadata = pool[np.asarray(rows, dtype=np.intp)].metadata
+    if metadata is None or "path" not in metadata:
+        raise ValueError(
+            "The pool does not say where its images are: its metadata needs a column 'path', "
+            "as `skdiverse embed` writes it."
+        )
+    root = image_root(pool)
+    return [root / str(path) for path in metadata["path"]]

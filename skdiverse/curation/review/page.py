@@ -1,0 +1,48 @@
+"""What a page of the review server is made of, and what its views share."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from flask import Blueprint, Response, abort, request
+
+from skdiverse._engine.images import thumbnail
+
+_LARGEST_SIDE = 2048
+
+
+class Page(NamedTuple):
+    """One kind of work in a project. Its blueprint is served under ``/<blueprint name>/``."""
+
+    title: str
+    blueprint: Blueprint
+
+
+def reviewer() -> str:
+    """Return the name of the person who sent the current request."""
+    name = unquote(request.headers.get("X-Reviewer", "")).strip()
+    if not name:
+        abort(400, "The request does not name its reviewer.")
+    return name
+
+
+def send_image(path: Path, root: Path) -> Response:
+    """Answer with the image at `path` as a JPEG of at most ``?size=`` pixels a side.
+
+    Views look `path` up by row, so no request names a file. A pool's metadata may come from a
+    stranger, though, so a path that leads out of `root` is refused. Pixels are always encoded
+    afresh: no file's own bytes are ever sent.
+    """
+    path = Path(os.path.abspath(path))
+    if not path.is_relative_to(os.path.abspath(root)):
+        abort(403, f"The image lies outside {root}, the pool's image_root.")
+    size = min(max(request.args.get("size", 320, type=int), 16), _LARGEST_SIDE)
+    try:
+        response = Response(thumbnail(path, size), mimetype="image/jpeg")
+    except OSError as error:
+        abort(404, str(error))
+    response.headers["Cache-Control"] = "private, max-age=3600"
+    return response
