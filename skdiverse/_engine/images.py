@@ -27,9 +27,7 @@ class UnreadableImageError(OSError):
         self.reason = reason
 
 
-def load_image(
-    source: str | os.PathLike[str] | IO[bytes], *, min_side: int | None = None
-) -> Image:
+def load_image(source: str | os.PathLike[str] | IO[bytes], *, min_side: int | None = None) -> Image:
     """Decode an image file to upright 8-bit RGB.
 
     EXIF rotation is applied, 16-bit and floating-point values are scaled rather than clipped,

@@ -1,0 +1,1 @@
+"""The speed work behind the estimators: pools, kernels, nearest rows, k-means, moments."""

@@ -1,0 +1,89 @@
+"""Coordinates in which float32 matrix products are accurate.
+
+``|x|² - 2 x·c + |c|²`` cancels badly far from the origin, and overflows at large scales. So
+products are taken of rows that are centred and scaled. Even then they only *bound* a distance;
+whatever the bound cannot settle is summed directly, in float64.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdiverse._engine.jit import kernel
+from skdiverse._engine.pool import Pool
+from skdiverse._engine.rows import Rows, buffers, squared_norms
+
+_SAMPLE = 63
+_FARTHEST = 1e15  # clipping here shortens distances, so bounds hold, and squares stay finite
+
+
+class Points(NamedTuple):
+    """Rows, ready to be compared with other rows in the same frame."""
+
+    rows: Rows  #: as they were given
+    placed: Rows  #: in the frame
+    #: Squared lengths in the frame, less the worst rounding error of a product. So
+    #: ``floors[i] + floors[j] - 2 placed[i]·placed[j]`` never exceeds the squared distance.
+    floors: np.ndarray
+
+    def at(self, where: Any) -> "Points":
+        return Points(self.rows[where], self.placed[where], self.floors[where])
+
+
+@dataclass(frozen=True)
+class Frame:
+    """``(row - origin) * scale``, in float32. Sparse rows stay as they are, in float64."""
+
+    origin: np.ndarray | None = None
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, pool: Pool) -> "Frame":
+        """Centre on medians of a few rows, which junk rows cannot move."""
+        count = min(len(pool), _SAMPLE)
+        sample = pool.take(np.arange(count) * len(pool) // count)
+        if not isinstance(sample, np.ndarray):
+            return cls()
+        origin = np.sort(sample, axis=0)[count // 2]
+        reach = np.abs(sample.astype(np.float64) - origin).max(axis=1)
+        reach = np.sort(reach[reach > 0])
+        typical = reach[(len(reach) - 1) // 2] if len(reach) else np.abs(origin).max()
+        widest = np.finfo(origin.dtype).maxexp - 2
+        return cls(origin, 2.0 ** int(np.clip(-np.frexp(typical)[1], -widest, widest)))
+
+    def place(self, rows: Rows, which: np.ndarray | None = None, dtype: Any = np.float32) -> Rows:
+        """The coordinates of ``rows``, or of ``rows[which]``."""
+        if self.origin is None:
+            return rows if which is None else rows[which]
+        which = np.arange(len(rows)) if which is None else which
+        origin = self.origin.astype(np.result_type(rows, self.origin, dtype), copy=False)
+        out = np.empty((len(which), rows.shape[1]), dtype)
+        _place(buffers(rows), which, origin, origin.dtype.type(self.scale), out)
+        return out
+
+    def restore(self, placed: Rows) -> Rows:
+        """The rows at some coordinates, in float64."""
+        return placed if self.origin is None else placed.astype(float) / self.scale + self.origin
+
+    def points(self, rows: Rows) -> Points:
+        placed = self.place(rows)
+        return Points(rows, placed, self.floors(placed))
+
+    def floors(self, placed: Rows) -> np.ndarray:
+        """See `Points`. A sum of d products errs by at most d half-units in the last place."""
+        error = 1e-12 if self.origin is None else (placed.shape[1] + 8) * 2.0**-23
+        return squared_norms(placed) * (1 - error)
+
+
+@kernel
+def _place(
+    rows: np.ndarray, which: np.ndarray, origin: np.ndarray, scale: float, out: np.ndarray
+) -> None:
+    farthest = np.float32(_FARTHEST)
+    for i in range(len(which)):
+        row = rows[which[i]]
+        for j in range(len(row)):
+            value = (row[j] - origin[j]) * scale
+            value = farthest if value > farthest else value
+            out[i, j] = -farthest if value < -farthest else value

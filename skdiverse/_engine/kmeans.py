@@ -1,0 +1,272 @@
+"""The package's one k-means.
+
+Thousands of clusters are found on two levels. About sqrt(k) coarse *cells* are each seeded
+with their share of the centroids, and in Lloyd's steps a row then meets only the centroids in
+and around its cell. A few clusters are the same with one cell.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from skdiverse._engine.draws import sample_positions
+from skdiverse._engine.frame import Frame
+from skdiverse._engine.jit import kernel
+from skdiverse._engine.nearest import MAX_TARGETS, lowest
+from skdiverse._engine.pool import Block, Pool
+from skdiverse._engine.quotas import apportion
+from skdiverse._engine.rows import (
+    Rows,
+    batches,
+    group_sums,
+    products,
+    scaled,
+    squared_norms,
+    stack,
+)
+from skdiverse._engine.seeding import rows_needed, seeds
+from skdiverse._engine.threads import parallel_map, threads
+
+PUBLISHED_CLUSTERS = 1000
+
+_ONE_CELL = 200  # clusters, at most
+_NEIGHBOURS = 96  # centroids from other cells that a row meets
+_ROWS_PER_CLUSTER = 100  # in the training sample
+_GATHER_VALUES = 2**23
+
+
+def auto_clusters(n_clusters: int | str, n_rows: int, published: int = PUBLISHED_CLUSTERS) -> int:
+    """Resolve ``n_clusters``: "auto" is the published number, or a tenth of a small pool."""
+    if isinstance(n_clusters, str) and n_clusters == "auto":
+        return max(min(published, n_rows // 10), 1)
+    if isinstance(n_clusters, bool) or not isinstance(n_clusters, int | np.integer):
+        raise ValueError(f"n_clusters must be 'auto' or an integer, not {n_clusters!r}.")
+    if not 1 <= n_clusters <= n_rows:
+        raise ValueError(f"n_clusters={n_clusters} must be from 1 to n_samples={n_rows}.")
+    return int(n_clusters)
+
+
+class _Menu(NamedTuple):
+    """Centroids that the rows of one cell meet."""
+
+    labels: np.ndarray
+    placed: Rows
+    lengths: np.ndarray
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Centroids, and a quick way to assign rows to them."""
+
+    frame: Frame
+    placed: Rows  #: the centroids, in the frame
+    cells: "Clustering | None" = None
+
+    @property
+    def centroids(self) -> Rows:
+        """In the pool's own coordinates, in float64; sparse if the pool is."""
+        return self.frame.restore(self.placed)
+
+    def labels(self, pool: Pool) -> np.ndarray:
+        """Each row's cluster: the nearest centroid of those in and around its cell.
+
+        Where it must be the nearest of all, use `nearest.nearest` on the centroids.
+        """
+        with threads():
+            cell_menus = self.cells.menus() if self.cells else None
+            label = partial(_label_block, self.frame, self.menus(), cell_menus)
+            return np.concatenate(list(pool.map(label, label="Clustering")))
+
+    def menus(self, neighbours: int = _NEIGHBOURS) -> list[_Menu]:
+        lengths = squared_norms(self.placed)
+        if self.cells is None:
+            return [_Menu(np.arange(len(lengths)), self.placed, lengths)]
+        cells = self.cells.placed
+        # How far each centroid is from belonging to each cell: zero for the cell that holds it.
+        gaps = squared_norms(cells)[:, None] - 2 * products(cells, self.placed)
+        gaps -= gaps.min(axis=0)
+        menus = []
+        for gap in gaps:
+            count = min(np.count_nonzero(gap == 0) + neighbours, len(gap))
+            labels = np.argpartition(gap, count - 1)[:count]
+            menus.append(_Menu(labels, self.placed, lengths[labels]))
+        return menus
+
+
+class Fit(NamedTuple):
+    clustering: Clustering
+    shares: np.ndarray  #: of the rows, in each cluster; estimated if the pool was sampled
+    central: np.ndarray  #: the position of a row near each centroid
+
+
+def kmeans(pool: Pool, n_clusters: int, rng: np.random.Generator) -> Fit:
+    """Cluster a pool of at least ``n_clusters`` finite rows. A large pool is sampled.
+
+    Clusters stay empty if there are too few distinct rows.
+    """
+    with threads():
+        sample = sample_positions(len(pool), max(_ROWS_PER_CLUSTER * n_clusters, 20_000), rng)
+        rows, frame = pool if len(sample) == len(pool) else pool[sample], Frame.of(pool)
+        if n_clusters <= _ONE_CELL:
+            fit = _one_level(rows, frame, n_clusters, 20, rng)
+        else:
+            fit = _two_levels(rows, frame, n_clusters, rng)
+        return fit._replace(central=sample[fit.central])
+
+
+def cluster_labels(pool: Pool, n_clusters: int | str, rng: np.random.Generator) -> np.ndarray:
+    """Cluster a pool, and label its rows."""
+    return kmeans(pool, auto_clusters(n_clusters, len(pool)), rng).clustering.labels(pool)
+
+
+def _one_level(pool: Pool, frame: Frame, k: int, steps: int, rng: np.random.Generator) -> Fit:
+    some = pool.take(sample_positions(len(pool), rows_needed(k), rng))
+    start = Clustering(frame, seeds(frame.place(some), k, rng))
+    return _lloyd(pool, start, np.zeros(len(pool), np.int32), steps, rng)
+
+
+def _two_levels(pool: Pool, frame: Frame, k: int, rng: np.random.Generator) -> Fit:
+    n_cells = round(k**0.5)
+    few = pool[sample_positions(len(pool), 64 * n_cells, rng)]
+    cells = _one_level(few, frame, n_cells, 4, rng).clustering
+    cell_of, squared, _, _ = _step(pool, cells, np.zeros(len(pool), np.int32), move=False)
+    sizes = np.bincount(cell_of, minlength=n_cells)
+    inertias = np.bincount(cell_of, squared, n_cells)
+    first = np.minimum(sizes, 1)
+    shares = first + apportion(k - first.sum(), np.sqrt(sizes * inertias), sizes - first, rng)
+    start = _seed_cells(pool, frame, members(cell_of, n_cells), shares, rng)
+    return _lloyd(pool, Clustering(frame, start, cells), cell_of, 3, rng)
+
+
+def members(labels: np.ndarray, n_labels: int) -> list[np.ndarray]:
+    """The ascending positions that have each label."""
+    ends = np.cumsum(np.bincount(labels, minlength=n_labels))
+    narrow = labels.astype(np.min_scalar_type(n_labels))  # numpy radix-sorts 16 bits or fewer
+    return np.split(np.argsort(narrow, kind="stable"), ends[:-1])
+
+
+def _seed_cells(
+    pool: Pool, frame: Frame, cells: list[np.ndarray], shares: np.ndarray, rng: np.random.Generator
+) -> Rows:
+    jobs = [
+        (cell[sample_positions(len(cell), rows_needed(share), rng)], share, child)
+        for cell, share, child in zip(cells, shares, rng.spawn(len(cells)), strict=True)
+        if share
+    ]
+    found: list[Rows] = []
+    values = sum(len(job[0]) for job in jobs) * pool.values_per_row
+    # Many cells are gathered at once, since each gather may cross the whole file or cluster.
+    for cut in batches(len(jobs), max(len(jobs) * _GATHER_VALUES // values, 1)):
+        positions, counts, rngs = zip(*jobs[cut], strict=True)
+        rows = pool.take(np.concatenate(positions))
+        places = np.split(
+            np.arange(rows.shape[0]), np.cumsum([len(p) for p in positions[:-1]], dtype=int)
+        )
+        found += parallel_map(
+            partial(_seed_cell, frame, rows), list(zip(places, counts, rngs, strict=True))
+        )
+    return stack(found)
+
+
+def _seed_cell(frame: Frame, rows: Rows, job: tuple[np.ndarray, int, np.random.Generator]) -> Rows:
+    which, count, rng = job
+    placed = frame.place(rows, which)
+    start = seeds(placed, count, rng)
+    # One Lloyd step on the rows at hand costs little, and saves one on the pool.
+    labels, _ = _assign(placed, _Menu(np.arange(count), start, squared_norms(start)))
+    return _means(group_sums(placed, labels, count), np.bincount(labels, minlength=count), start)
+
+
+def _means(sums: Rows, sizes: np.ndarray, if_empty: Rows) -> Rows:
+    return scaled(sums, 1 / np.maximum(sizes, 1)) + scaled(if_empty, sizes == 0)
+
+
+def _lloyd(
+    pool: Pool, clustering: Clustering, cell_of: np.ndarray, steps: int, rng: np.random.Generator
+) -> Fit:
+    frame, inertia = clustering.frame, np.inf
+    for step in range(steps):
+        labels, squared, sums, sizes = _step(pool, clustering, cell_of, move=True)
+        placed = _means(sums, sizes, clustering.placed)
+        previous, inertia = inertia, squared.sum(dtype=float)
+        empty = np.flatnonzero(sizes == 0)
+        if len(empty) and step + 1 < steps:
+            # Start again from rows that are far from their centroids, drawn as in k-means++.
+            far = np.argsort(rng.exponential(size=len(pool)) / (squared + 1e-30))[: len(empty)]
+            placed = stack([placed[sizes > 0], frame.place(pool.take(far))])
+        clustering = Clustering(frame, placed, clustering.cells)
+        if inertia >= 0.998 * previous and not len(empty):
+            break
+    least = np.full(len(sizes), np.inf, squared.dtype)
+    np.minimum.at(least, labels, squared)
+    nearest = np.flatnonzero(squared == least[labels])
+    central = np.zeros(len(sizes), np.intp)
+    central[labels[nearest]] = nearest
+    return Fit(clustering, sizes / len(pool), central)
+
+
+def _step(
+    pool: Pool, clustering: Clustering, cell_of: np.ndarray, move: bool
+) -> tuple[np.ndarray, np.ndarray, Rows, np.ndarray]:
+    """Each row's label and squared distance, and each cluster's sum and size."""
+    k = clustering.placed.shape[0]
+    step = partial(_step_block, clustering.frame, clustering.menus(), move)
+    labels, squared, sums = [], [], None
+    for block_labels, block_squared, block_sums in pool.map(step, cell_of, label="Clustering"):
+        labels.append(block_labels)
+        squared.append(block_squared)
+        sums = block_sums if sums is None else sums + block_sums
+    joined = np.concatenate(labels)
+    return joined, np.concatenate(squared), sums, np.bincount(joined, minlength=k)
+
+
+def _step_block(
+    frame: Frame, menus: list[_Menu], move: bool, block: Block, cell_of: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Rows]:
+    labels, squared = np.empty(len(block), np.int32), np.empty(len(block), np.float32)
+    sums = None
+    for tile, rows in block.tiles(1024 if len(menus) == 1 else 16384):
+        for cell, which in enumerate(members(cell_of[tile], len(menus))):
+            if len(which):
+                placed = frame.place(rows, which)
+                found, squared[tile][which] = _assign(placed, menus[cell])
+                labels[tile][which] = found
+                if move:
+                    sums = group_sums(placed, found, menus[cell].placed.shape[0], sums)
+    return labels, squared, sums
+
+
+def _label_block(
+    frame: Frame, menus: list[_Menu], cell_menus: list[_Menu] | None, block: Block
+) -> np.ndarray:
+    cell_of = np.zeros(len(block), np.int32)
+    if cell_menus is not None:
+        cell_of = _step_block(frame, cell_menus, False, block, cell_of)[0]
+    return _step_block(frame, menus, False, block, cell_of)[0]
+
+
+def _assign(placed: Rows, menu: _Menu) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest centroid on the menu, and the squared distance, to float32's precision."""
+    lengths = squared_norms(placed)
+    labels, squared = np.zeros(len(lengths), np.intp), np.full(len(lengths), np.inf, np.float32)
+    for cut in batches(len(menu.labels), MAX_TARGETS):
+        dots = products(placed, menu.placed[menu.labels[cut]])
+        _keep_nearest(dots, lengths, menu.lengths[cut], menu.labels[cut], labels, squared)
+    return labels, squared
+
+
+@kernel
+def _keep_nearest(
+    dots: np.ndarray,
+    lengths: np.ndarray,
+    centroid_lengths: np.ndarray,
+    names: np.ndarray,
+    labels: np.ndarray,
+    squared: np.ndarray,
+) -> None:
+    for i in range(len(dots)):
+        index, distance = lowest(dots[i], lengths[i], centroid_lengths)
+        if distance < squared[i]:
+            labels[i], squared[i] = names[index], distance

@@ -1,0 +1,43 @@
+"""The mean and scatter matrix of a pool, in one pass."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from skdiverse._engine.frame import Frame
+from skdiverse._engine.identity import check_finite
+from skdiverse._engine.pool import Block, Pool
+from skdiverse._engine.rows import dense
+
+
+class Moments(NamedTuple):
+    n_rows: int
+    mean: np.ndarray
+    scatter: np.ndarray  #: the sum of ``outer(x - mean, x - mean)``, in float64
+
+
+def moments(pool: Pool, name: str = "X") -> Moments:
+    """Products are taken at the pool's own precision, near its centre, and summed in float64."""
+    frame = Frame.of(pool)
+    total, scatter = np.zeros(pool.shape[1]), np.zeros((pool.shape[1], pool.shape[1]))
+    with np.errstate(invalid="ignore"):
+        for block_total, block_scatter in pool.map(partial(_block_moments, frame)):
+            total += block_total
+            scatter += block_scatter
+    if not scatter.trace() < 1e29:  # the frame clips infinity
+        check_finite(pool, name)
+    mean = total / len(pool)
+    scatter -= np.outer(total, mean)
+    scatter /= frame.scale**2
+    return Moments(len(pool), frame.restore(mean), scatter)
+
+
+def _block_moments(frame: Frame, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    total = scatter = np.zeros(())
+    with np.errstate(invalid="ignore", over="ignore"):
+        for _, rows in block.tiles(4096):
+            placed = frame.place(rows, dtype=rows.dtype)
+            total = total + np.ones(placed.shape[0], placed.dtype) @ placed
+            scatter = scatter + dense(placed.T @ placed)
+    return total, scatter

@@ -1,0 +1,110 @@
+"""Our threads, each with one BLAS thread, so that results do not depend on their number."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import joblib
+import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the limiter finds it too)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimiter:
+    """Holds BLAS to one thread while any job runs. The setting is global, hence the count."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders: set[object] = set()
+        self._limits: Any = None
+        self._user_threads = 1
+
+    @contextmanager
+    def held(self) -> Iterator[int]:
+        """Yield the number of threads that the user allows BLAS."""
+        holder = object()
+        try:
+            with self._lock:
+                if not self._holders:
+                    allowed = [library["num_threads"] for library in _blas().info()]
+                    self._user_threads = min([*allowed, joblib.cpu_count()])
+                    self._limits = _blas().limit(limits=1)
+                self._holders.add(holder)
+            yield self._user_threads
+        finally:
+            with self._lock:
+                self._holders.discard(holder)
+                self._restore_if_idle()
+
+    def _restore_if_idle(self) -> None:
+        if not self._holders and self._limits is not None:
+            self._limits.restore_original_limits()
+            self._limits = None
+
+    def reset_after_fork(self) -> None:
+        """The threads that held the limit do not exist in the child."""
+        self._lock = threading.Lock()
+        self._holders = set()
+        self._restore_if_idle()
+
+
+_limiter = _BlasLimiter()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_limiter.reset_after_fork)
+
+_n_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
+
+
+@contextmanager
+def threads(n_jobs: int | None = None) -> Iterator[int]:
+    """Run the enclosed job on ``n_jobs`` threads, and yield their number.
+
+    ``None`` keeps the enclosing job's number, or else follows the user's BLAS limit.
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
+    with _limiter.held() as allowed:
+        if n_jobs is None:
+            count = _n_threads.get() or allowed
+        else:
+            count = int(n_jobs if n_jobs > 0 else max(joblib.cpu_count() + 1 + n_jobs, 1))
+        token = _n_threads.set(count)
+        try:
+            yield count
+        finally:
+            _n_threads.reset(token)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Yield ``function(item)`` in order, computing only a few results ahead of the consumer."""
+    with _limiter.held() as allowed:
+        count = min(_n_threads.get() or allowed, len(items))
+        if count <= 1:
+            yield from map(function, items)
+            return
+        # A pool per call leaves no thread behind for a fork to inherit.
+        workers = ThreadPoolExecutor(count, initializer=_n_threads.set, initargs=(1,))
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(workers.submit(function, item))
+                if len(pending) > 2 * count:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            workers.shutdown(cancel_futures=True)

@@ -1,0 +1,61 @@
+"""The command line: argument parsing and printing only.
+
+A command is a module here with ``add_arguments(parser)`` and ``run(args)``.
+"""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NoReturn
+
+from skdiverse import __version__
+
+COMMANDS = {
+    "demo": "try every strategy on a generated pool",
+    "select": "pick a diverse subset of a pool",
+    "report": "show how well sets cover a pool, as one HTML file",
+    "embed": "turn a folder of images into a pool",
+    "curate": "build a multi-participant stimulus set from a study file",
+    "review": "label or review a project's images in the browser",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"skdiverse: error: {message} (see '{self.prog} --help')\n")
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"skdiverse: {kind}:", *str(message).split(), file=sys.stderr)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _say("warning", message)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = _Parser(prog="skdiverse", description="Pick diverse subsets of embeddings.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            module = import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(words)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            args.run(args)
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        _say("error", error)
+        return 1
+    except KeyboardInterrupt:
+        _say("error", "interrupted")
+        return 130
+    return 0
