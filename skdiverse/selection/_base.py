@@ -1,0 +1,311 @@
+"""What all selectors share: validation, counting, masks and results."""
+
+import warnings
+from abc import ABCMeta, abstractmethod
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skdiverse._engine.containers import n_rows_of, take_rows
+from skdiverse._engine.draws import Seed, draw_seed, generator
+from skdiverse._engine.identity import check_finite, fingerprints, one_of_each
+from skdiverse._engine.parameters import check_mask
+from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.progress import verbosity
+from skdiverse._engine.quotas import share_of
+from skdiverse._engine.rows import Rows, like
+from skdiverse._engine.threads import threads
+from skdiverse.exceptions import DroppedRowsWarning, RepeatedRowsWarning
+from skdiverse.selection._request import Request
+
+
+class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):
+    """Base class of the estimators that choose rows.
+
+    A strategy implements ``_pick(request)``, which is given a `Request` and returns the
+    positions of ``request.count`` eligible rows, in pick order.
+
+    Parameters
+    ----------
+    n_select : int or float, default=0.1
+        A count of rows or, as a float in (0, 1], a share of them, rounded up.
+    random_state : int, RandomState or None, default=None
+        The same seed gives the same rows, whatever ``n_jobs`` is.
+    n_jobs : int or None, default=None
+        Threads to use. None follows the BLAS thread limit, and -1 uses every core.
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    indices_ : ndarray of shape (n_selected,)
+        Positions of the chosen rows in ``X``, ascending.
+    order_ : ndarray of shape (n_selected,)
+        The same positions in pick order.
+    mask_ : ndarray of bool of shape (n_samples,)
+        Which rows of ``X`` are chosen.
+    subset_ : ndarray or sparse matrix of shape (n_selected, n_features)
+        The rows at ``indices_``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> class LastRows(SubsetSelector):
+    ...     def _pick(self, request):
+    ...         return np.flatnonzero(request.eligible)[::-1][: request.count]
+    >>> LastRows(2).fit(np.eye(5)).order_
+    array([4, 3])
+    """
+
+    __metadata_request__fit: ClassVar = {
+        "include": True,
+        "exclude": True,
+        "already_selected": True,
+        "reference": True,
+    }
+
+    def __init__(
+        self,
+        n_select: int | float | None = 0.1,
+        *,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_select = n_select
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @abstractmethod
+    def _pick(self, request: Request) -> np.ndarray:
+        """Positions of ``request.count`` eligible rows, in pick order."""
+
+    @property
+    def _avoids_repeats(self) -> bool:
+        """False if rows are drawn at random, so that a repeat is as good as any row."""
+        return True
+
+    @property
+    def _is_nested(self) -> bool:
+        """Whether the first picks of a large selection are the small selection."""
+        return False
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        include: Any = None,
+        exclude: Any = None,
+        already_selected: Any = None,
+        reference: Any = None,
+    ) -> Self:
+        """Choose rows of ``X``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Pool of shape (n_samples, n_features)
+            The pool.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
+            Responses, for the strategies that use them.
+        include : array-like of bool of shape (n_samples,), default=None
+            Rows that are chosen first, and count toward ``n_select``.
+        exclude : array-like of bool of shape (n_samples,), default=None
+            Rows that are ignored.
+        already_selected : array-like of bool of shape (n_samples,), default=None
+            Rows that steer the picks, but are neither returned nor counted.
+        reference : array-like of shape (n_reference, n_features), default=None
+            Rows from outside ``X`` that steer the picks.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, include, exclude, already_selected, reference)
+
+    def _fit(self, X: Any, y: Any, *masks_and_reference: Any, strata: Any = None) -> Self:
+        pool = as_pool(X)
+        with threads(self.n_jobs), verbosity(self.verbose):
+            request = self._request(pool, y, strata, *masks_and_reference)
+            if self._avoids_repeats:
+                prints = fingerprints(request.pool)
+                request = self._without_repeats(self._narrow(request), prints)
+                del prints
+            else:
+                check_finite(request.pool)
+            picks = np.asarray(self._pick(request), np.intp)
+        if not request.eligible[picks].all() or len(np.unique(picks)) != len(picks):
+            raise RuntimeError(f"{type(self).__name__} picked a row twice, or an ineligible one.")
+        if self._count(len(pool)) is not None and len(picks) != request.count:
+            raise RuntimeError(f"{type(self).__name__} made {len(picks)} of {request.count} picks.")
+        if len(request.repeats):
+            warnings.warn(
+                f"X ran out of distinct rows, so the last {len(request.repeats)} picks repeat "
+                "chosen rows. Lower n_select to avoid repeats.",
+                RepeatedRowsWarning,
+                stacklevel=3,
+            )
+        order = np.concatenate([np.flatnonzero(request.include), picks, request.repeats])
+        return self._store(X, pool, order)
+
+    def _store(self, X: Any, pool: Pool, order: np.ndarray) -> Self:
+        """Set every fitted attribute from the picks."""
+        validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = pool.shape[1]
+        self.order_, self.indices_ = order, np.sort(order)
+        self.mask_ = np.zeros(len(pool), bool)
+        self.mask_[order] = True
+        self.subset_ = pool[self.indices_].load()
+        return self
+
+    def _request(
+        self,
+        pool: Pool,
+        y: Any,
+        strata: Any,
+        include: Any,
+        exclude: Any,
+        already: Any,
+        reference: Any,
+    ) -> Request:
+        include = check_mask(include, "include", len(pool))
+        exclude = check_mask(exclude, "exclude", len(pool))
+        already = check_mask(already, "already_selected", len(pool))
+        for name, other in (("exclude", exclude), ("already_selected", already)):
+            if (include & other).any():
+                raise ValueError(f"Row {(include & other).argmax()} is in both include and {name}.")
+        eligible = ~(include | exclude | already)
+        count = self._count(len(pool))
+        if count is not None and count < include.sum():
+            raise ValueError(
+                f"include marks {include.sum()} rows, but n_select allows {count}. Included rows "
+                "count toward n_select; already_selected ones do not."
+            )
+        metric = getattr(self, "metric", "euclidean")
+        request = Request(
+            pool=pool.under(metric),
+            count=int(eligible.sum() if count is None else count - include.sum()),
+            eligible=eligible,
+            counted=~exclude | already,
+            include=include,
+            already_selected=already,
+            reference=_reference_rows(reference, pool, metric),
+            rng=generator(self.random_state),
+            y=y,
+            strata=strata,
+        )
+        if request.count > eligible.sum():
+            barred = (exclude | already).sum()
+            cause = f", of which {barred} are excluded or already selected" if barred else ""
+            raise request.exhausted(int(eligible.sum()), f"X has n_samples={len(pool)}{cause}")
+        return request
+
+    def _count(self, n_rows: int) -> int | None:
+        """How many rows to return, or None if the strategy decides."""
+        wanted: Any = self.n_select
+        if isinstance(wanted, Integral):
+            if not isinstance(wanted, bool) and int(wanted) >= 1:
+                return int(wanted)
+        elif isinstance(wanted, Real) and 0 < float(wanted) <= 1:
+            return share_of(wanted, n_rows)
+        raise ValueError(
+            f"n_select must be a count of 1 or more, or a float share in (0, 1], not {wanted!r}."
+        )
+
+    def _narrow(self, request: Request) -> Request:
+        """Bar rows for the strategy's own reasons. The pool's values are checked by now."""
+        return request
+
+    def _without_repeats(self, request: Request, prints: np.ndarray) -> Request:
+        """Leave one eligible row of each kind, and set repeats aside if those are too few."""
+        taken = prints[request.include | request.already_selected]
+        if request.reference.shape[0]:
+            taken = np.concatenate([taken, fingerprints(as_pool(request.reference))])
+        is_new = request.eligible & ~np.isin(prints, taken) if len(taken) else request.eligible
+        distinct = one_of_each(prints, is_new, draw_seed(request.rng))
+        count, repeats = min(request.count, int(distinct.sum())), request.repeats
+        if count < request.count and self._count(len(prints)) is not None:
+            spare = np.flatnonzero(request.eligible & ~distinct)
+            repeats = request.rng.choice(spare, request.count - count, replace=False)
+        return replace(request, eligible=distinct, count=count, repeats=repeats)
+
+    def select(self, *arrays: Any) -> Any:
+        """The chosen rows of each array, in its own kind of container.
+
+        Parameters
+        ----------
+        *arrays : array-like, DataFrame, Series, list, sparse matrix or Pool
+            Each with a row for every row of the ``X`` that was fitted.
+
+        Returns
+        -------
+        The rows at ``indices_``: one result for one array, and a tuple for several.
+        """
+        check_is_fitted(self, "indices_")
+        for number, array in enumerate(arrays, 1):
+            if n_rows_of(array) != len(self.mask_):
+                raise ValueError(
+                    f"Argument {number} has {n_rows_of(array)} rows, but the selector was "
+                    f"fitted on {len(self.mask_)}."
+                )
+        chosen = tuple(take_rows(array, self.indices_) for array in arrays)
+        return chosen[0] if len(chosen) == 1 else chosen
+
+    def transform(self, X: Any) -> Any:
+        """Check ``X`` and return **all** of its rows: held-out data is never thinned.
+
+        Use `select` or `fit_transform` for the chosen rows.
+        """
+        check_is_fitted(self, "indices_")
+        pool = as_pool(X)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        with threads(self.n_jobs):
+            check_finite(pool)
+        return pool.load() if pool.in_memory and pool is not X else pool
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """Fit, and return the chosen rows of ``X``. Takes the arguments of `fit`."""
+        self.fit(X, y, **fit_params)
+        if y is not None and not self.mask_.all():
+            warnings.warn(
+                f"fit_transform kept {len(self.indices_)} of {len(self.mask_)} rows of X, but y "
+                "keeps all of its own. To train on a subset, use SubsetEstimator(selector, "
+                "estimator); to thin both, use selector.fit(X, y).select(X, y).",
+                DroppedRowsWarning,
+                stacklevel=3,
+            )
+        if not hasattr(X, "columns") and not (pool := as_pool(X)).in_memory:
+            X = pool
+        # Through transform, a DataFrame under set_output keeps the index of the chosen rows.
+        return self.transform(self.select(X))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "indices_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32", "float16"]
+        return tags
+
+
+def _reference_rows(reference: Any, pool: Pool, metric: str) -> Rows:
+    """The reference in memory, of the pool's kind and precision, so that copies match."""
+    if reference is None or getattr(reference, "shape", (1,))[:1] == (0,):
+        return pool.empty
+    given = as_pool(reference, "reference")
+    if given.shape[1] != pool.shape[1]:
+        raise ValueError(
+            f"reference has {given.shape[1]} columns, but X has {pool.shape[1]}. If an earlier "
+            "step transforms X, use TransformedSelector, which transforms reference too."
+        )
+    rows = like(given.take(np.arange(len(given))), pool.empty).astype(pool.empty.dtype, copy=False)
+    view = as_pool(rows).under(metric)
+    check_finite(view, "reference")
+    return view.take(np.arange(len(view))) if view.is_unit else rows
