@@ -73,7 +73,7 @@ def load_image(source: str | os.PathLike[str] | IO[bytes], *, min_side: int | No
             turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
             full_size = stored_size[::-1] if turned else stored_size
             ImageOps.exif_transpose(image, in_place=True)
-            picture = as_rgb(image)
+            picture = as_rgb(image).copy()  # a plain image, which outlives its file
     except pillow.UnidentifiedImageError:
         raise UnreadableImageError(source, f"not one of {', '.join(_FORMATS)}") from None
     except MemoryError:
@@ -125,7 +125,7 @@ def image_root(pool: Any) -> Path:
 
 def image_paths(pool: Any, rows: Any) -> list[Path]:
     """Return the image file of each of the pool's `rows`, from the metadata column ``path``."""
-    metadata = pool[np.asarray(rows, dtype=np.intp)].metadata
+    metadata = pool[np.asarray(rows)].metadata
     if metadata is None or "path" not in metadata:
         raise ValueError(
             "The pool does not say where its images are: its metadata needs a column 'path', "

@@ -1,1 +1,24 @@
 """From a folder of images to a finished stimulus set."""
+
+from skdiverse.curation.calibration import PrecisionNotReachedError, calibrate_threshold
+from skdiverse.curation.contact_sheet import write_contact_sheet
+from skdiverse.curation.criterion_filter import CriterionFilter, kept_coverage
+from skdiverse.curation.embedders import ImageEmbedder, TextEmbedder
+from skdiverse.curation.folders import copy_images, embed_folder
+from skdiverse.curation.keywords import keywords_from_captions, keywords_from_images
+from skdiverse.curation.labelling import LabellingProject
+
+__all__ = [
+    "CriterionFilter",
+    "ImageEmbedder",
+    "LabellingProject",
+    "PrecisionNotReachedError",
+    "TextEmbedder",
+    "calibrate_threshold",
+    "copy_images",
+    "embed_folder",
+    "kept_coverage",
+    "keywords_from_captions",
+    "keywords_from_images",
+    "write_contact_sheet",
+]

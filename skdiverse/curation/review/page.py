@@ -36,8 +36,9 @@ def send_image(path: Path, root: Path) -> Response:
     stranger, though, so a path that leads out of `root` is refused. Pixels are always encoded
     afresh: no file's own bytes are ever sent.
     """
-    path = Path(os.path.abspath(path))
-    if not path.is_relative_to(os.path.abspath(root)):
+    # Links inside the root are the user's own (git-annex makes them), so they are not resolved.
+    path = Path(os.path.normpath(path.absolute()))
+    if not path.is_relative_to(os.path.normpath(root.absolute())):
         abort(403, f"The image lies outside {root}, the pool's image_root.")
     size = min(max(request.args.get("size", 320, type=int), 16), _LARGEST_SIDE)
     try:

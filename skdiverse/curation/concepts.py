@@ -1,0 +1,119 @@
+"""Does a pool hold pictures of every concept in a list?"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skdiverse._engine.extras import require
+from skdiverse._engine.files import PathLike
+from skdiverse._engine.images import image_paths
+from skdiverse._engine.parameters import check_count, check_mask
+from skdiverse._engine.pool import Pool
+from skdiverse.curation.contact_sheet import write_contact_sheet
+from skdiverse.curation.criterion_filter import check_same_space
+from skdiverse.curation.embedders import TextEmbedder
+from skdiverse.datasets import load_pool
+from skdiverse.neighbors import NeighborSearch
+
+
+@dataclass(frozen=True, eq=False)
+class ConceptMatches:
+    """The nearest images of each concept, from `check_concepts`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        ``concept``, ``rank`` (from 0), ``row``, ``cosine``, then the pool's metadata.
+    pool : Pool
+    """
+
+    table: Any
+    pool: Pool
+
+    def write_contact_sheet(self, path: PathLike, *, n_images: int = 100) -> None:
+        """Write the nearest images as HTML, the concepts with the weakest best match first."""
+        shown = self.table[self.table["rank"] < n_images]
+        groups = sorted(shown.groupby("concept", sort=False), key=lambda g: g[1]["cosine"].max())
+        sections = {
+            concept: zip(
+                image_paths(self.pool, group["row"]),
+                map("{:.3f} · row {}".format, group["cosine"], group["row"]),
+                strict=True,
+            )
+            for concept, group in groups
+        }
+        write_contact_sheet(path, sections, title="Nearest images of each concept", size=112)
+
+
+def check_concepts(
+    pool: Any,
+    concepts: Iterable[str],
+    embedder: TextEmbedder | None = None,
+    *,
+    n_images: int = 100,
+    prompt: str = "{}",
+    exclude: Any = None,
+) -> ConceptMatches:
+    """Find each concept's nearest images, by the cosine between text and image embeddings.
+
+    Parameters
+    ----------
+    pool : Pool, array or path
+        Embeddings from a model that also embeds text, such as CLIP.
+    concepts : iterable of str
+    embedder : TextEmbedder, optional
+        By default the model that the pool names.
+    n_images : int, default=100
+    prompt : str, default="{}"
+        The text that is embedded, such as ``"a photo of a {}"``.
+    exclude : ndarray of bool, optional
+        Rows to leave out, so that the check sees the filtered pool.
+
+    Returns
+    -------
+    ConceptMatches
+        With a ``table`` and a ``write_contact_sheet`` method.
+
+    Examples
+    --------
+    >>> matches = check_concepts("pool/", ["heron", "volcano"])  # doctest: +SKIP
+    >>> matches.write_contact_sheet("concepts.html")  # doctest: +SKIP
+    """
+    pandas = require("pandas", extra="images")
+    pool = load_pool(pool)
+    check_count(n_images, "n_images")
+    if isinstance(concepts, str | os.PathLike):
+        raise ValueError(f"Expected a list of concepts, not the single value {concepts!r}.")
+    if "{}" not in prompt:
+        raise ValueError(f"The prompt needs {{}} where the concept goes: {prompt!r}.")
+    names = list(dict.fromkeys(filter(None, (str(name).strip() for name in concepts))))
+    kept = np.flatnonzero(~check_mask(exclude, "exclude", len(pool)))
+    if not len(kept):
+        raise ValueError("Every row of the pool is excluded.")
+    if embedder is None:
+        if "model" not in pool.attrs:
+            raise ValueError("The pool does not name its model: pass TextEmbedder(that model).")
+        embedder = TextEmbedder(pool.attrs["model"])
+    texts = embedder.transform([prompt.replace("{}", name) for name in names])
+    check_same_space({"model": embedder.attrs["model"]}, texts.shape[1], "the text", pool)
+
+    k = min(n_images, len(kept))
+    search = NeighborSearch(n_neighbors=k, metric="cosine").fit(pool[kept])
+    distances, places = search.kneighbors(texts)
+    rows = kept[places.ravel()]
+    table = pandas.DataFrame(
+        {
+            "concept": np.repeat(names, k),
+            "rank": np.tile(np.arange(k), len(names)),
+            "row": rows,
+            "cosine": 1 - distances.ravel() ** 2 / 2,
+        }
+    )
+    if (metadata := pool[rows].metadata) is not None:
+        table = table.join(metadata.reset_index(drop=True), rsuffix="_metadata")
+    return ConceptMatches(table, pool)

@@ -1,0 +1,144 @@
+"""A fitted yes/no filter: apply it to a pool of any size, save it, and see what it costs."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skdiverse._engine.draws import Seed, generator, random_rows
+from skdiverse._engine.files import PathLike, replacing
+from skdiverse._engine.identity import check_finite
+from skdiverse._engine.parameters import check_count, check_mask
+from skdiverse._engine.pool import Block, Pool
+from skdiverse.curation.calibration import Estimate
+from skdiverse.datasets import load_pool
+
+_FORMAT = "skdiverse filter 1"
+
+
+@dataclass(frozen=True, eq=False)
+class CriterionFilter:
+    """A logistic regression with a calibrated threshold, from `LabellingProject.fit_filter`.
+
+    Attributes
+    ----------
+    criterion : str
+        The question that the labels answered.
+    coef, intercept : ndarray of shape (n_features,), float
+        ``row @ coef + intercept`` is the log-odds of yes.
+    threshold : float
+        Rows with at least this log-odds are kept.
+    precision, recall : Estimate
+        ``(value, low, high)``, on the pool that it was calibrated on.
+    attrs : dict
+        That pool's ``model`` and ``normalized``, where known.
+
+    Examples
+    --------
+    >>> sure = Estimate(0.95, 0.92, 0.97)
+    >>> bright = CriterionFilter("Is it bright?", np.array([1.0, 0.0]), 0.0, 0.5, sure, sure)
+    >>> bright.exclude_mask([[0.9, 3.0], [0.1, 3.0]])
+    array([False,  True])
+    """
+
+    criterion: str
+    coef: np.ndarray = field(repr=False)
+    intercept: float
+    threshold: float
+    precision: Estimate
+    recall: Estimate
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+    def decision_function(self, pool: Any) -> np.ndarray:
+        """Return the log-odds of yes for each row."""
+        return np.concatenate(list(log_odds(self._checked(pool), self.coef, self.intercept)))
+
+    def exclude_mask(self, pool: Any) -> np.ndarray:
+        """Stream the pool, and return the ``exclude`` mask for a selector's ``fit``."""
+        blocks = log_odds(self._checked(pool), self.coef, self.intercept)
+        return np.concatenate([scores < self.threshold for scores in blocks])
+
+    def _checked(self, source: Any) -> Pool:
+        pool = load_pool(source)
+        check_same_space(self.attrs, len(self.coef), "the filter", pool)
+        return pool
+
+    def save(self, path: PathLike) -> None:
+        """Write the filter as JSON."""
+        content = {"format": _FORMAT, **asdict(self), "coef": self.coef.tolist()}
+        with replacing(path) as draft:
+            draft.write_text(json.dumps(content), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: PathLike) -> CriterionFilter:
+        """Read what `save` wrote. Nothing in the file is run."""
+        try:
+            content = json.loads(Path(path).read_bytes())
+            if content["format"] != _FORMAT:
+                raise ValueError(f"its format is {content['format']!r}")
+            numbers = [content["intercept"], content["threshold"], *content["coef"]]
+            intercept, threshold, *coef = np.asarray_chkfinite(numbers, float).tolist()
+            precision, recall = Estimate(*content["precision"]), Estimate(*content["recall"])
+            criterion, attrs = str(content["criterion"]), dict(content["attrs"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise ValueError(f"{path} is not a saved filter: {error!r}") from error
+        return cls(criterion, np.array(coef), intercept, threshold, precision, recall, attrs)
+
+
+def check_same_space(attrs: dict[str, Any], width: int, name: str, pool: Pool) -> None:
+    for key in ("model", "normalized"):
+        if key in attrs and pool.attrs.get(key, attrs[key]) != attrs[key]:
+            raise ValueError(
+                f"The pool was embedded with {key}={pool.attrs[key]!r}, but {name} has "
+                f"{key}={attrs[key]!r}. Their embeddings cannot be compared."
+            )
+    if pool.shape[1] != width:
+        raise ValueError(f"The pool has {pool.shape[1]} columns, but {name} has {width}.")
+
+
+def log_odds(pool: Pool, coef: np.ndarray, intercept: float) -> Any:
+    """Yield the scores of each block of rows."""
+    for scores in pool.map(partial(_block_log_odds, coef, intercept), label="Filtering"):
+        if not np.isfinite(scores).all():
+            check_finite(pool, "the pool")
+        yield scores
+
+
+def _block_log_odds(coef: np.ndarray, intercept: float, block: Block) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.concatenate([rows @ coef for _, rows in block.tiles(256)]) + intercept
+
+
+def kept_coverage(pool: Any, exclude: Any, *, n_rows: int = 6000, random_state: Seed = 0) -> float:
+    """Return the share of the unfiltered pool that random kept rows cover.
+
+    This is `~skdiverse.metrics.subspace_coverage`. The pool itself scores 0.95, and 6,000 rows
+    of LAION-natural scored 0.93: a far lower value means that the filter removed whole regions.
+
+    Parameters
+    ----------
+    pool : Pool, array or path
+    exclude : ndarray of bool
+        The rows that were filtered out.
+    n_rows : int, default=6000
+        How many kept rows to draw; all, if there are fewer.
+    random_state : int, Generator or None, default=0
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(4000, 100))
+    >>> X[:2000, 50:] = X[2000:, :50] = 0  # two halves in separate subspaces
+    >>> round(kept_coverage(X, exclude=np.arange(4000) < 2000), 1)
+    0.5
+    """
+    from skdiverse.metrics import subspace_coverage
+
+    pool = load_pool(pool)
+    kept = ~check_mask(exclude, "exclude", len(pool))
+    rows = np.sort(random_rows(kept, check_count(n_rows, "n_rows"), generator(random_state)))
+    return float(subspace_coverage(pool.take(rows), pool))

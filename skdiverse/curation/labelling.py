@@ -1,0 +1,334 @@
+"""Teach a classifier a yes/no criterion with few labels, as LAION-natural was built."""
+
+from __future__ import annotations
+
+import getpass
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skdiverse._engine.draws import Seed, draw_seed, generator, highest, random_rows
+from skdiverse._engine.files import PathLike
+from skdiverse._engine.identity import check_finite
+from skdiverse._engine.kmeans import cluster_labels, members
+from skdiverse._engine.parameters import check_choice, check_count, check_mask
+from skdiverse.curation._calibration_sample import CalibrationSample
+from skdiverse.curation._labelling_setup import SETTINGS_FILE, Setup, landmarks
+from skdiverse.curation._paths import relative_path
+from skdiverse.curation.calibration import as_answers, check_target
+from skdiverse.curation.criterion_filter import CriterionFilter
+from skdiverse.curation.learner import Labels, Learner, LearningCurve
+from skdiverse.curation.review.store import Store
+from skdiverse.datasets import load_pool
+
+NATURAL_PHOTOGRAPH = """\
+Is this a natural photograph?
+No watermark or text banner.
+No heavy editing: strong filter, collage, object cut from its background.
+A real-world scene or object: no screenshot, drawing or rendering."""
+
+CLUSTER_TASK, IMAGE_TASK = "cluster", "image"
+_CALIBRATION = "calibration"
+
+
+class LabellingProject:
+    """Label a few images for a yes/no criterion, and filter the whole pool by it.
+
+    Start one with `create`, then go through three stages, here or with ``skdiverse review``:
+
+    1. `ask_clusters` and `mark_clusters`: clusters marked yes or no seed the labels.
+    2. `ask` and `tell`: entropy sampling, until `learning_curve` has levelled off.
+    3. `begin_calibration`, then `ask` and `tell` until no row is left: random rows, from which
+       `fit_filter` sets the threshold and `exclude_mask` filters the pool.
+
+    Parameters
+    ----------
+    folder : path
+        A project that `create` saved.
+    pool : path, Pool or array, optional
+        Needed only if the pool has moved, or was not given as a path.
+
+    Attributes
+    ----------
+    pool : Pool
+    store : Store
+        Every decision, with who made it and when.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(5000, 8))
+    >>> truth = X[:, 0] > 0  # stands in for a person
+    >>> project = LabellingProject.create(X, criterion="Is it bright?", random_state=0)
+    >>> for _ in range(3):
+    ...     rows = project.ask(50)
+    ...     project.tell(rows, truth[rows])
+    >>> rows = project.begin_calibration()
+    >>> project.tell(rows, truth[rows])
+    >>> bool(truth[~project.exclude_mask()].mean() > 0.9)
+    True
+    """
+
+    def __init__(self, folder: PathLike, pool: Any = None) -> None:
+        setup = Setup.load(Path(folder))
+        if pool is None and setup.pool_path is None:
+            raise ValueError(f"{folder} does not know where its pool is: pass the pool too.")
+        loaded = load_pool(Path(folder, str(setup.pool_path)).resolve() if pool is None else pool)
+        setup.check_pool(loaded)
+        if (moved := _pool_path(pool, folder)) not in (None, setup.pool_path):
+            setup.pool_path = moved
+            setup.save(Path(folder))
+        self._setup, self.pool, self.store = setup, loaded, Store(folder)
+
+    @classmethod
+    def create(
+        cls,
+        pool: Any,
+        folder: PathLike | None = None,
+        *,
+        criterion: str = NATURAL_PHOTOGRAPH,
+        target_precision: float = 0.9,
+        exclude: Any = None,
+        sample_size: int = 200_000,
+        n_clusters: int | str = "auto",
+        n_seeds: int = 5000,
+        random_state: Seed = None,
+    ) -> LabellingProject:
+        """Cluster a sample of the pool, and start a project.
+
+        Parameters
+        ----------
+        pool : path, Pool or array
+            The web page needs a path, to a pool whose metadata has the column ``path``.
+        folder : path, optional
+            Where to save the project. Without it, labels are kept in memory only.
+        criterion : str
+            Shown on the page: a question, then a rule per line. By default the paper's.
+        target_precision : float, default=0.9
+            The share of kept rows that must meet the criterion.
+        exclude : ndarray of bool, optional
+            Rows that are never shown or kept, such as those of `filter_metadata`.
+        sample_size : int, default=200_000
+            How many rows are clustered and searched for informative images.
+        n_clusters : int or "auto", default="auto"
+            "auto" is 400, but at most one for every 25 rows.
+        n_seeds : int, default=5000
+            How many rows take their label from their cluster.
+        random_state : int, Generator or None
+        """
+        if folder is not None and Path(folder, SETTINGS_FILE).exists():
+            raise FileExistsError(
+                f"{folder} is already a project: LabellingProject(folder) opens it."
+            )
+        if not criterion.strip():
+            raise ValueError("The criterion is empty.")
+        check_target(target_precision)
+        check_count(sample_size, "sample_size")
+        check_count(n_seeds, "n_seeds", least=0)
+        loaded, rng = load_pool(pool), generator(random_state)
+        exclude = check_mask(exclude, "exclude", len(loaded)).copy()
+        sample = np.sort(random_rows(~exclude, sample_size, rng))
+        if not len(sample):
+            raise ValueError("Every row of the pool is excluded, so there is nothing to label.")
+        if n_clusters == "auto":
+            n_clusters = min(400, max(len(sample) // 25, 1))
+        check_finite(loaded, "the pool")
+        project = cls.__new__(cls)
+        project.pool, project._learner = loaded, Learner(loaded, sample)
+        found = cluster_labels(load_pool(project._learner.features), n_clusters, rng)
+        project._setup = Setup(
+            _pool_path(pool, folder),
+            criterion.strip(),
+            float(target_precision),
+            int(n_seeds),
+            int(sample_size),
+            draw_seed(rng),
+            sample,
+            np.unique(found, return_inverse=True)[1],
+            exclude,
+            landmarks(loaded),
+        )
+        if folder is not None:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            project._setup.save(Path(folder))
+        project.store = Store(folder)
+        return project
+
+    @property
+    def criterion(self) -> str:
+        """The question, then a rule per line."""
+        return self._setup.criterion
+
+    @property
+    def excluded(self) -> np.ndarray:
+        """The mask of rows that were excluded from the start."""
+        return self._setup.exclude
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self._members)
+
+    @property
+    def calibration_rows(self) -> np.ndarray | None:
+        """The random rows that calibration needs, or None before `begin_calibration`."""
+        saved = self.store.setting(_CALIBRATION)
+        return None if saved is None else np.array(saved["rows"], np.intp)
+
+    @cached_property
+    def _learner(self) -> Learner:
+        return Learner(self.pool, self._setup.sample)
+
+    @cached_property
+    def _shuffled(self) -> np.ndarray:
+        """One random order of the sample, behind every example, seed and random question."""
+        return generator(self._setup.seed).permutation(len(self._setup.sample))
+
+    @cached_property
+    def _members(self) -> list[np.ndarray]:
+        clusters, rows = self._setup.clusters[self._shuffled], self._setup.sample[self._shuffled]
+        return [rows[places] for places in members(clusters, clusters.max() + 1)]
+
+    def ask_clusters(self, n_examples: int = 24) -> dict[int, np.ndarray]:
+        """Return random rows of each cluster that is not marked yet."""
+        marked = self.store.values(CLUSTER_TASK)
+        return {c: rows[:n_examples] for c, rows in enumerate(self._members) if c not in marked}
+
+    def mark_clusters(self, marks: Mapping[int, str], *, reviewer: str | None = None) -> None:
+        """Save ``{cluster: "yes", "no" or "mixed"}``. The reviewer defaults to the login name."""
+        _positions(list(marks), self.n_clusters, "cluster")
+        for mark in marks.values():
+            check_choice(mark, "A mark", ("yes", "no", "mixed"))
+        self.store.record(CLUSTER_TASK, marks, reviewer or getpass.getuser())
+
+    def ask(self, n: int = 100) -> np.ndarray:
+        """Return up to ``n`` unlabelled rows, the most informative first.
+
+        They are random until there is both a yes and a no. During calibration they are the
+        calibration rows that still lack a label.
+        """
+        check_count(n, "n")
+        given, sample = self.labels(), self._setup.sample
+        if (rows := self.calibration_rows) is not None:
+            return rows[~np.isin(rows, given[0])][:n]
+        places = self._shuffled[~np.isin(sample, given[0])[self._shuffled]]
+        training = self._with_seeds(*given)
+        if training.has_both_answers:
+            doubt = -self._learner.certainty(training)[places]
+            places = places[highest(doubt, places, n, self._setup.seed)]
+        else:  # what is missing is likeliest where the clusters were not of one kind
+            places = places[np.argsort(self._marks()[places] >= 0, stable=True)]
+        return sample[places[:n]]
+
+    def tell(self, rows: Any, labels: Any, *, reviewer: str | None = None) -> None:
+        """Save a label (True or False) for each row. The reviewer defaults to the login name."""
+        rows, answers = _positions(rows, len(self.pool), "row"), as_answers(labels)
+        if len(rows) != len(answers):
+            raise ValueError(f"There are {len(rows)} rows, but {len(answers)} labels.")
+        values = dict(zip(rows.tolist(), answers.tolist(), strict=True))
+        self.store.record(IMAGE_TASK, values, reviewer or getpass.getuser())
+
+    def labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows that a person has labelled, in that order, and their labels."""
+        values = self.store.values(IMAGE_TASK)
+        return np.array(list(values), np.intp), np.array(list(values.values()), bool)
+
+    def _marks(self) -> np.ndarray:
+        """For each sampled row: 1 in a yes cluster, 0 in a no cluster, else -1."""
+        marks = self.store.values(CLUSTER_TASK)
+        codes = [{"yes": 1, "no": 0}.get(marks.get(c, ""), -1) for c in range(self.n_clusters)]
+        return np.array(codes)[self._setup.clusters]
+
+    def _with_seeds(self, rows: np.ndarray, answers: np.ndarray) -> Labels:
+        """Add rows that are labelled by their cluster: half of each kind, as far as they go."""
+        order, marks = self._setup.sample[self._shuffled], self._marks()[self._shuffled]
+        yes, no, n_seeds = order[marks == 1], order[marks == 0], self._setup.n_seeds
+        yes = yes[: max(n_seeds // 2, n_seeds - len(no))]
+        no = no[: n_seeds - len(yes)]
+        yes, no = yes[~np.isin(yes, rows)], no[~np.isin(no, rows)]
+        seeded = np.repeat([True, False], [len(yes), len(no)])
+        return Labels(np.concatenate([yes, no, rows]), np.append(seeded, answers), len(seeded))
+
+    def learning_curve(self) -> LearningCurve:
+        """Return the five-fold accuracy as labels were added, and whether it has levelled off."""
+        return self._learner.curve(self._with_seeds(*self.labels()))
+
+    def begin_calibration(self, n_yes: int = 1000, n_no: int = 500) -> np.ndarray:
+        """Fix the classifier, and return random unlabelled rows of the pool to label.
+
+        Up to ``n_yes`` of them are predicted yes, and set the threshold; up to ``n_no`` are
+        predicted no, and give the recall. They are shuffled, so that nobody knows which is
+        which. If calibration has already begun, its rows are returned.
+        """
+        check_count(n_yes, "n_yes")
+        check_count(n_no, "n_no")
+        if (begun := self.calibration_rows) is not None:
+            return begun
+        rows, answers = self.labels()
+        training = self._with_seeds(rows, answers)
+        if not training.has_both_answers:
+            raise ValueError("Label at least one yes and one no before calibrating.")
+        rng = np.random.default_rng([self._setup.seed, len(rows)])
+        # Not from the sample, which has lost its hardest rows to the questions.
+        unlabelled = ~self.excluded
+        unlabelled[rows] = False
+        size = max(self._setup.sample_size, n_yes + n_no)
+        candidates = np.sort(random_rows(unlabelled, size, rng))
+        model = self._learner.model(training)
+        drawn = CalibrationSample.draw(self.pool, candidates, *model, n_yes, n_no, rng)
+        with self.store.transaction():  # another reviewer may have been quicker
+            self.store.save_setting(
+                _CALIBRATION, self.store.setting(_CALIBRATION) or drawn._asdict()
+            )
+        return self.begin_calibration()
+
+    def resume_labelling(self) -> None:
+        """Go back to entropy sampling. The calibration's labels now train the classifier."""
+        self.store.save_setting(_CALIBRATION, None)
+
+    def fit_filter(self, target_precision: float | None = None) -> CriterionFilter:
+        """Return the classifier with its threshold, precision and recall.
+
+        Raises `PrecisionNotReachedError` if no threshold meets the target, which by default
+        is the project's.
+        """
+        saved = self.store.setting(_CALIBRATION)
+        if saved is None:
+            raise ValueError("Calibrate first: press C on the page, or call begin_calibration().")
+        target = self._setup.target_precision if target_precision is None else target_precision
+        drawn = CalibrationSample(**saved)
+        found = drawn.calibrate(self.store.values(IMAGE_TASK), target)
+        attrs = {k: v for k, v in self.pool.attrs.items() if k in ("model", "normalized")}
+        return CriterionFilter(self.criterion, np.array(drawn.coef), drawn.intercept, *found, attrs)
+
+    @property
+    def is_fully_labelled(self) -> bool:
+        """Whether a person has labelled every row, so that no classifier is needed."""
+        return bool((~self.excluded[self.labels()[0]]).sum() == (~self.excluded).sum())
+
+    def exclude_mask(self, target_precision: float | None = None) -> np.ndarray:
+        """Filter the project's pool. Where a person gave a label, that decides."""
+        rows, answers = self.labels()
+        if self.is_fully_labelled:
+            mask = np.ones(len(self.pool), bool)
+        else:
+            mask = self.fit_filter(target_precision).exclude_mask(self.pool)
+        mask[rows] = ~answers
+        return mask | self.excluded
+
+
+def _pool_path(pool: Any, folder: PathLike | None) -> str | None:
+    if folder is None or not isinstance(pool, str | os.PathLike):
+        return None
+    return relative_path(pool, start=folder)
+
+
+def _positions(values: Any, limit: int, name: str) -> np.ndarray:
+    positions = np.asarray(values)
+    if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
+        raise ValueError(f"Expected a list of {name} numbers, not {values!r}.")
+    if (outside := positions[(positions < 0) | (positions >= limit)]).size:
+        raise ValueError(f"There is no {name} {outside[0]}: they run from 0 to {limit - 1}.")
+    return positions

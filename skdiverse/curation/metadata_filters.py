@@ -1,0 +1,167 @@
+"""The first cut of a raw pool: small images, flagged images and duplicates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skdiverse._engine.extras import require
+from skdiverse._engine.pool import Pool
+from skdiverse._engine.rows import batches
+from skdiverse.datasets import load_pool
+from skdiverse.neighbors import find_duplicates
+
+# img2dataset keeps the size before its own resizing in the original_* columns.
+_SIZE_COLUMNS = (("original_width", "original_height"), ("width", "height"))
+_NSFW_COLUMNS = ("nsfw", "is_nsfw", "punsafe")
+_SAFE = ("unlikely", "false", "no", "safe", "sfw")
+_UNSAFE = ("nsfw", "unsure", "true", "yes", "unsafe", "")
+_UNSAFE_FROM = 0.5
+_METADATA_ROWS = 500_000
+
+
+@dataclass(frozen=True, eq=False)
+class MetadataFilterResult:
+    """What `filter_metadata` removed. Printing it gives the table of counts.
+
+    Attributes
+    ----------
+    exclude : ndarray of bool
+        The mask for a selector's ``fit``.
+    removed : dict
+        For each step, in order, the rows that it removed from those that were left; None for
+        a step that had no column to go by.
+    """
+
+    exclude: np.ndarray
+    removed: dict[str, int | None]
+
+    def __str__(self) -> str:
+        left = len(self.exclude)
+        lines = [("", "Removed", "Left"), ("All images", "", f"{left:,}")]
+        for step, count in self.removed.items():
+            left -= count or 0
+            lines.append((step, "no column" if count is None else f"{count:,}", f"{left:,}"))
+        return "\n".join(f"{step:<22}{count:>12}{rest:>14}" for step, count, rest in lines)
+
+
+def filter_metadata(
+    pool: Any,
+    *,
+    min_side: int | None = 400,
+    nsfw: str | None = "auto",
+    duplicate_distance: float | None = 0.01,
+) -> MetadataFilterResult:
+    """Exclude small images, then flagged ones, then duplicates, and count each step.
+
+    None turns a step off. An image whose size or flag is missing is excluded.
+
+    Parameters
+    ----------
+    pool : Pool or path
+    min_side : int or None, default=400
+        The fewest pixels a side, by the columns ``original_width`` and ``original_height``,
+        or else ``width`` and ``height``, in any letter case.
+    nsfw : str or None, default="auto"
+        The column that flags images: true or false, a probability (unsafe from 0.5), or
+        LAION's words, of which ``UNSURE`` counts as unsafe. "auto" uses ``nsfw``, ``is_nsfw``
+        and ``punsafe``, where they exist.
+    duplicate_distance : float or None, default=0.01
+        Of rows this near each other at unit length, one is kept. The search takes time
+        quadratic in the number of rows.
+
+    Returns
+    -------
+    MetadataFilterResult
+
+    Examples
+    --------
+    >>> print(filter_metadata([[1.0, 0.0], [0.0, 1.0], [1.0, 0.0]], min_side=None))
+                               Removed          Left
+    All images                                     3
+    Flagged NSFW             no column             3
+    Duplicates                       1             2
+    """
+    pool = load_pool(pool)
+    first = pool[:1].metadata
+    columns = {} if first is None else {str(name).strip().lower(): name for name in first}
+    tests: dict[str, Callable[[Any], np.ndarray] | None] = {}
+    if min_side is not None:
+        sides = _size_columns(columns)
+        tests[f"A side under {min_side} px"] = lambda table: _is_small(table, sides, min_side)
+    if nsfw is not None:
+        flags = _flag_columns(columns, nsfw)
+        tests["Flagged NSFW"] = (lambda table: _is_flagged(table, flags)) if flags else None
+    exclude = np.zeros(len(pool), bool)
+    removed = {step: None if test is None else 0 for step, test in tests.items()}
+    for cut in batches(len(pool), _METADATA_ROWS) if any(tests.values()) else ():
+        table = pool[cut].metadata
+        for step, test in tests.items():
+            if test is not None:
+                failed = test(table) & ~exclude[cut]
+                removed[step] = (removed[step] or 0) + int(failed.sum())
+                exclude[cut] |= failed
+    if duplicate_distance is not None:
+        # Last, so that the copy that is kept has passed the other steps.
+        repeats = _repeats(pool, np.flatnonzero(~exclude), duplicate_distance)
+        exclude[repeats], removed["Duplicates"] = True, len(repeats)
+    return MetadataFilterResult(exclude, removed)
+
+
+def _size_columns(columns: dict[str, Any]) -> list[Any]:
+    for pair in _SIZE_COLUMNS:
+        if set(pair) <= set(columns):
+            return [columns[name] for name in pair]
+    raise ValueError(
+        f"The size filter needs the metadata columns width and height; the pool has "
+        f"{list(columns.values())}. Turn it off with min_side=None (--min-side 0)."
+    )
+
+
+def _flag_columns(columns: dict[str, Any], nsfw: str) -> list[Any]:
+    if nsfw == "auto":
+        return [columns[name] for name in _NSFW_COLUMNS if name in columns]
+    if nsfw.lower() not in columns:
+        raise ValueError(f"The metadata has no column {nsfw!r}, only {list(columns.values())}.")
+    return [columns[nsfw.lower()]]
+
+
+def _is_small(table: Any, sides: list[Any], min_side: int) -> np.ndarray:
+    pandas = require("pandas", extra="io")
+    try:
+        pixels = table[sides].apply(pandas.to_numeric).to_numpy(float, na_value=np.nan)
+    except ValueError as error:
+        raise ValueError(f"The columns {sides} must hold numbers of pixels: {error}") from error
+    return ~(pixels >= min_side).all(axis=1)
+
+
+def _is_flagged(table: Any, flags: list[Any]) -> np.ndarray:
+    flagged = np.zeros(len(table), bool)
+    for name in flags:
+        codes, values = table[name].factorize()  # a missing value gets the code -1
+        flagged |= np.array([*(_means_unsafe(value, name) for value in values), True])[codes]
+    return flagged
+
+
+def _means_unsafe(value: Any, column: str) -> bool:
+    word = str(value).strip().lower()
+    if word in _SAFE + _UNSAFE:
+        return word in _UNSAFE
+    with suppress(ValueError):
+        if 0 <= float(word) <= 1:
+            return float(word) >= _UNSAFE_FROM
+    raise ValueError(
+        f"The column {column!r} holds {value!r}, which is neither true, false, a probability, "
+        "NSFW, UNSURE nor UNLIKELY."
+    )
+
+
+def _repeats(pool: Pool, rows: np.ndarray, distance: float) -> np.ndarray:
+    if not len(rows):
+        return rows
+    representatives = find_duplicates(pool[rows], distance=distance, metric="cosine")
+    return rows[representatives != np.arange(len(rows))]

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from skdiverse.curation import keywords_from_captions, keywords_from_images
+from tests.curation.pools import blotches, write_pool
+
+
+@pytest.fixture
+def pool(tmp_path):
+    folder = write_pool(tmp_path / "pool", np.eye(3), {"path": ["0.png", "1.png", "2.png"]})
+    for i in range(3):
+        blotches(i, (10 + i, 10)).save(folder / f"{i}.png")
+    return folder
+
+
+def test_captions():
+    captions = ["The dog's T-shirt, 2019 <br> https://example.org/a", "Cafe\u0301_door.JPG", np.nan]
+    assert keywords_from_captions(captions) == [["dog", "t-shirt"], ["café", "door"], []]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        ["Grey heron", "lake", "LAKE"],
+        "Grey heron, lake.",
+        '["grey heron", "lake"]',
+        "* Grey heron\n* **Lake**\n",
+        "1. grey heron\n2) lake",
+    ],
+)
+def test_a_models_answer_in_any_layout(pool, answer):
+    assert keywords_from_images(pool, lambda _: answer, rows=[1]) == [["grey heron", "lake"]]
+
+
+def test_cached_answers_outlive_a_failure(pool, tmp_path):
+    with pytest.raises(ValueError, match=r"2\.png"):
+        keywords_from_images(pool, lambda i: "old" if i.width < 12 else None, cache=tmp_path / "c")
+    found = keywords_from_images(pool, lambda _: "new", cache=tmp_path / "c")
+    assert found == [["old"], ["old"], ["new"]]
