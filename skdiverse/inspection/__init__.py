@@ -1,0 +1,3 @@
+"""Tables, plots and a report that show how sets cover a pool."""
+
+__all__ = []

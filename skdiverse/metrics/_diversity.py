@@ -1,0 +1,101 @@
+"""How varied a set is in itself."""
+
+from typing import Any
+
+import numpy as np
+
+from skdiverse._engine.identity import check_finite
+from skdiverse._engine.pool import Block, Pool, as_pool
+from skdiverse._engine.rows import dense, products
+from skdiverse._engine.threads import threads
+from skdiverse.metrics._spectrum import (
+    MAX_MATRIX,
+    is_wide,
+    participation_ratio,
+    significant,
+    too_large,
+)
+
+
+def effective_dimensionality(
+    X: Any, *, metric: str = "euclidean", n_jobs: int | None = None
+) -> float:
+    """The number of directions in which a set varies: (Σλ)² / Σλ² of its covariance.
+
+    Parameters
+    ----------
+    X : array-like, sparse matrix or Pool of shape (n_samples, n_features)
+        The set.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        ``"cosine"`` scales the rows to unit length first.
+    n_jobs : int or None, default=None
+        Threads to use. None follows the BLAS thread limit.
+
+    Returns
+    -------
+    float
+        From 1 to ``min(n_samples - 1, n_features)``, or 0 if all rows are equal.
+
+    Examples
+    --------
+    >>> effective_dimensionality([[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]])
+    2.0
+    """
+    pool = as_pool(X).under(metric)
+    with threads(n_jobs):
+        if pool.is_unit:
+            check_finite(pool)  # a row of zeros would pass for finite
+        return participation_ratio(pool, "X")
+
+
+def vendi_score(X: Any, *, n_jobs: int | None = None) -> float:
+    """The effective number of unrelated rows in a set (Friedman and Dieng's Vendi score).
+
+    It is the exponential of the entropy of the eigenvalues of ``K / n_samples``, where ``K``
+    holds the cosine similarities of the rows. Unlike `effective_dimensionality`, it changes
+    when the rows are shifted.
+
+    Parameters
+    ----------
+    X : array-like, sparse matrix or Pool of shape (n_samples, n_features)
+        The set, with no row of zeros. The smaller of its two sides may be up to 11,585.
+    n_jobs : int or None, default=None
+        Threads to use. None follows the BLAS thread limit.
+
+    Returns
+    -------
+    float
+        From 1, if all rows point one way, to ``min(n_samples, n_features)``.
+
+    Examples
+    --------
+    >>> round(vendi_score([[1, 0, 0], [0, 5, 0], [0, 0, 2]]), 6)
+    3.0
+    """
+    pool = as_pool(X).under("cosine")
+    if min(pool.shape) ** 2 > MAX_MATRIX:
+        raise too_large(pool, "X")
+    with threads(n_jobs):
+        shares = significant(np.linalg.eigvalsh(_similarities(pool))[::-1], pool)
+    shares /= shares.sum()
+    return float(np.exp(-shares @ np.log(shares)))
+
+
+def _similarities(pool: Pool) -> np.ndarray:
+    """UUᵀ or UᵀU for the unit rows U, whichever is smaller."""
+    if is_wide(pool):
+        check_finite(pool)
+        rows = pool.take(np.arange(len(pool)))
+        return products(rows, rows).astype(float)
+    total = np.zeros((pool.shape[1], pool.shape[1]))
+    for part, n_rows in pool.map(_block_similarities):
+        if not abs(part.trace(dtype=float) - n_rows) < 0.5:  # each usable row adds one
+            check_finite(pool)
+        total += part
+    return total
+
+
+def _block_similarities(block: Block) -> tuple[np.ndarray, int]:
+    with np.errstate(invalid="ignore"):
+        parts = (dense(rows.T @ rows) for _, rows in block.tiles(4096))
+        return sum(parts, next(parts)), len(block)
