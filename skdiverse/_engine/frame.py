@@ -12,7 +12,7 @@ import numpy as np
 
 from skdiverse._engine.jit import kernel
 from skdiverse._engine.pool import Pool
-from skdiverse._engine.rows import Rows, buffers, squared_norms
+from skdiverse._engine.rows import Rows, buffers, squared_norms, stack
 
 _SAMPLE = 63
 _FARTHEST = 1e15  # clipping here shortens distances, so bounds hold, and squares stay finite
@@ -29,6 +29,10 @@ class Points(NamedTuple):
 
     def at(self, where: Any) -> "Points":
         return Points(self.rows[where], self.placed[where], self.floors[where])
+
+    def extended(self, more: "Points") -> "Points":
+        rows, placed = stack([self.rows, more.rows]), stack([self.placed, more.placed])
+        return Points(rows, placed, np.concatenate([self.floors, more.floors]))
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,8 @@ class GreedyED:
         while len(picks) < count and self.free.any():
             candidates, n_picks = rounds(self.free, self.size)
             if recall:
-                candidates = np.union1d(candidates, shortlist[self.free[shortlist]])
+                candidates = np.sort(np.concatenate([candidates, shortlist[self.free[shortlist]]]))
+                candidates = candidates[np.diff(candidates, prepend=-1) > 0]
             n_picks = min(n_picks, count - len(picks))
             shortlist, lengths, spreads = self._shortlist(
                 candidates, _SHORTLIST if recall else 16, salt

@@ -4,8 +4,11 @@ Each row keeps an upper bound on its distance to the chosen rows, and the number
 it has met. A round brings up to date only the rows whose bounds are above a *floor*, and drops
 each as soon as it falls through. The farthest survivors form a shortlist, in which plain
 farthest-first is exact for as long as its best row beats every bound outside.
+
+Any chosen row can push a row through the floor, so a row first tries those in its own region.
 """
 
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +17,7 @@ import numpy as np
 from skdiverse._engine.draws import draw_seed, highest, sample_positions, tie_keys
 from skdiverse._engine.frame import Frame, Points
 from skdiverse._engine.jit import kernel
+from skdiverse._engine.kmeans import Clustering, kmeans
 from skdiverse._engine.nearest import nearest, tighten
 from skdiverse._engine.pool import Block, Pool
 from skdiverse._engine.progress import Advance
@@ -21,19 +25,51 @@ from skdiverse._engine.rows import Rows, batches, buffers, squared_distance, sta
 
 _CHUNK = 128  # chosen rows per matrix product, roughly
 _TILE = 4096
+_REGIONS = 64
+_REACH = 2  # regions in which a chosen row is tried
+_WORTH_REGIONS = 768  # chosen rows by the end
 
 
-class _Chunk(NamedTuple):
-    """The chosen rows numbered ``start`` to ``stop``."""
+class _Bounds(NamedTuple):
+    """What is known of each row."""
 
-    start: int
-    stop: int
+    squared: np.ndarray  #: at least its squared distance to the chosen rows
+    met: np.ndarray  #: ``squared`` is exact for this many of the first chosen rows
+    region: np.ndarray
+    tried: np.ndarray  #: how many of its region's chosen rows it has tried
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    """The chosen rows, laid out for the rows that must meet them."""
+
+    frame: Frame
+    regions: Clustering | None
     points: Points
+    ends: tuple[int, ...]  #: of the chunks that are met in one product
+    nearby: np.ndarray  #: whether each chosen row is tried in each region
+
+    @classmethod
+    def none(cls, pool: Pool, regions: Clustering | None) -> "_Chosen":
+        frame = Frame.of(pool)
+        return cls(frame, regions, frame.points(pool.empty), (0,), np.zeros((0, _REGIONS), bool))
+
+    def extended(self, rows: Rows) -> "_Chosen":
+        """Chunks end where rounds do, so that few rows meet a chosen row twice."""
+        ends, total = self.ends, self.ends[-1] + rows.shape[0]
+        if len(ends) > 1 and total - ends[-2] <= 1.5 * _CHUNK:
+            ends = ends[:-1]
+        ends += tuple(ends[-1] + cut.stop for cut in batches(total - ends[-1], 2 * _CHUNK))
+        nearby = np.zeros((rows.shape[0], _REGIONS), bool)
+        if self.regions is not None:
+            np.put_along_axis(nearby, self.regions.ranked(rows)[:, :_REACH], True, axis=1)
+        points = self.points.extended(self.frame.points(rows))
+        return replace(self, points=points, ends=ends, nearby=np.vstack([self.nearby, nearby]))
 
 
 def farthest_first(
     pool: Pool,
-    chosen: Rows,
+    start: Rows,
     eligible: np.ndarray,
     count: int,
     min_distance: float,
@@ -42,116 +78,123 @@ def farthest_first(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pick up to ``count`` rows, stopping short of any nearer than ``min_distance``.
 
-    ``chosen`` holds at least one row. Returns the picks, and the distance of each from all that
-    were chosen before it.
+    ``start`` holds at least one chosen row. Returns the picks, and the distance of each from
+    all that were chosen before it.
     """
-    if not count:
-        return np.empty(0, np.intp), np.empty(0)
-    frame, salt = Frame.of(pool), draw_seed(rng)
-    chunks = _extended([], frame, chosen)
-    states = pool.split(eligible)
     picks, squared = [np.empty(0, np.intp)], [np.empty(0)]
+    salt, longest = draw_seed(rng), int(np.clip(3 * len(pool) ** 0.5, 512, 8192))
+    regions = None
+    if count + start.shape[0] >= _WORTH_REGIONS and len(pool) > 8 * longest:
+        sample = pool[sample_positions(len(pool), 64 * _REGIONS, rng)]
+        regions = kmeans(sample, _REGIONS, rng, steps=2).clustering
+    chosen, states = _Chosen.none(pool, regions).extended(start), pool.split(eligible)
     least = np.nextafter(min_distance**2, -1)  # picks must be farther than this
-    longest = int(np.clip(3 * len(pool) ** 0.5, 512, 8192))
-    floor, gap = _first_floor(pool, chosen, eligible, longest, rng), 0.02
+    floor, gap, n_above = least, 0.02, 0
     while count:
-        floor = max(floor, least)
         size = min(longest, 64 + 16 * count)
-        refresh = partial(_refresh, frame, chunks, floor, size, salt)
+        if (n_above < size // 4 or gap > 0.1) and len(pool) > 2 * size:  # a wild guess so far
+            floor = max(floor, _sampled_floor(pool, chosen.points.rows, eligible, size, rng))
+        refresh = partial(_refresh, chosen, floor, size, salt)
         counts, *found = zip(*pool.sweep(refresh, states), strict=True)
         positions, bounds = (np.concatenate(parts) for parts in found)
-        top = highest(bounds, positions, size, salt)
+        n_above, top = sum(counts), highest(bounds, positions, size, salt)
         # Rows that did not fit may tie with the last that did, and ties may go either way.
-        level = np.nextafter(bounds[top[-1]], -1) if sum(counts) > size else floor
+        level = np.nextafter(bounds[top[-1]], -1) if n_above > size else floor
+        # Steer the next floor so that about one shortlist of rows survives.
+        if n_above > 2 * size and level > 0:
+            gap = 1 - level / bounds[top[size // 4]]
+        else:
+            gap *= min((size / (n_above + 1)) ** 0.5, 3)
+        gap = min(max(gap, 1e-4), 2)
         if len(top):
             top = top[np.argsort(tie_keys(positions[top], salt))]
             rows = pool.take(positions[top])
             order, distances = _shortlist_picks(buffers(rows), bounds[top], level, count)
             picks.append(positions[top[order]])
             squared.append(distances)
-            chunks = _extended(chunks, frame, rows[order])
+            chosen = chosen.extended(rows[order])
             count -= len(order)
             advance(len(order))
-        if level <= least and sum(counts) <= size:
+        if floor <= least and n_above <= size:
             break
-        # Steer the next floor so that about one shortlist of rows survives.
-        gap *= np.clip((size / (sum(counts) + 1)) ** 0.5, 0.5, 3)
-        gap = float(np.clip(gap, 1e-4, 2))
-        floor = level * (1 - gap)
+        floor = max(level * (1 - gap) if level > 0 else least, least)
     return np.concatenate(picks), np.sqrt(np.concatenate(squared))
 
 
-def _first_floor(
+def _sampled_floor(
     pool: Pool, chosen: Rows, eligible: np.ndarray, size: int, rng: np.random.Generator
 ) -> float:
     """A squared distance that few rows exceed, judged from a sample."""
-    sample = sample_positions(len(pool), 256, rng)
+    sample = sample_positions(len(pool), max(len(pool) // size, 128), rng)
     sample = sample[eligible[sample]]
-    if len(pool) <= size or not len(sample):
+    if not len(sample):
         return -1.0
-    return float(np.quantile(nearest(pool[sample], chosen)[1], 1 - size / len(pool)))
-
-
-def _extended(chunks: list[_Chunk], frame: Frame, rows: Rows) -> list[_Chunk]:
-    """Add chosen rows. Chunks end where rounds do, so that few rows meet a chunk twice."""
-    start = chunks[-1].stop if chunks else 0
-    if chunks and start - chunks[-1].start + rows.shape[0] <= 1.5 * _CHUNK:
-        *chunks, last = chunks
-        start, rows = last.start, stack([last.points.rows, rows])
-    return chunks + [
-        _Chunk(start + cut.start, start + cut.stop, frame.points(rows[cut]))
-        for cut in batches(rows.shape[0], 2 * _CHUNK)
-    ]
+    squared = np.quantile(nearest(pool[sample], chosen)[1], 1 - size / len(pool))
+    return float(np.nextafter(squared * (1 - 1e-9), -1))
 
 
 def _refresh(
-    frame: Frame, chunks: list[_Chunk], floor: float, size: int, salt: int, block: Block, state: Any
-) -> tuple[Any, tuple[int, np.ndarray, np.ndarray]]:
+    chosen: _Chosen, floor: float, size: int, salt: int, block: Block, state: Any
+) -> tuple[_Bounds, tuple[int, np.ndarray, np.ndarray]]:
     """Count the block's rows that are truly above the floor, and list the farthest."""
-    if len(state) == 1:  # the first round, which is given only the eligible rows
-        bounds, met = np.where(state[0], np.inf, -np.inf), np.zeros(len(block), np.int32)
-    else:
-        bounds, met = state[0].copy(), state[1].copy()
-    stale = np.flatnonzero((bounds > floor) & (met < chunks[-1].stop))
-    stale = stale[np.argsort(met[stale], kind="stable")]
+    if not isinstance(state, _Bounds):  # the first round is given the eligible rows
+        zeros = np.zeros(len(block), np.int32)
+        region = chosen.regions.labels_in(block) if chosen.regions else zeros
+        state = _Bounds(np.where(state[0], np.inf, -np.inf), zeros, region, zeros)
+    state = _Bounds(state.squared.copy(), state.met.copy(), state.region, state.tried.copy())
+    stale = np.flatnonzero((state.squared > floor) & (state.met < chosen.ends[-1]))
+    regions, neighbours = np.divmod(np.flatnonzero(chosen.nearby.T), len(chosen.nearby))
+    starts = np.searchsorted(regions, np.arange(_REGIONS + 1))
+    targets = buffers(chosen.points.rows)
     for tile in block.batches(len(stale), _TILE):
-        some = np.sort(stale[tile])
-        bounds[some], met[some] = _meet(
-            frame, chunks, floor, block.take(some), bounds[some], met[some]
-        )
-    above = np.flatnonzero(bounds > floor)
-    top = above[highest(bounds[above], block.start + above, size, salt)]
-    return (bounds, met), (len(above), block.start + top, bounds[top])
+        rows, some = block.take(stale[tile]), _Bounds(*(known[stale[tile]] for known in state))
+        by_region = np.argsort(some.region.astype(np.uint8), kind="stable")  # for the cache
+        _try_nearby(buffers(rows), by_region, *some, targets, neighbours, starts, floor)
+        _meet(chosen, floor, rows, some.squared, some.met)
+        state.squared[stale[tile]], state.met[stale[tile]] = some.squared, some.met
+        state.tried[stale[tile]] = some.tried
+    above = np.flatnonzero(state.squared > floor)
+    top = above[highest(state.squared[above], block.start + above, size, salt)]
+    return state, (len(above), block.start + top, state.squared[top])
 
 
-def _meet(
-    frame: Frame,
-    chunks: list[_Chunk],
-    floor: float,
-    rows: Rows,
-    bounds: np.ndarray,
+@kernel
+def _try_nearby(
+    rows: Any,
+    order: np.ndarray,
+    squared: np.ndarray,
     met: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Let each row meet the chosen rows that are new to it, until it falls through the floor."""
-    labels = np.empty(len(bounds), np.int32)
-    behind = 0
-    for chunk in chunks:
-        if chunk.stop <= behind:
-            continue
-        alive = np.flatnonzero(bounds > floor)
-        if not len(alive):
-            break
-        behind = met[alive].min()
-        active = alive[met[alive] < chunk.stop]
-        targets = chunk.points
-        if chunk.start < behind < chunk.stop:
-            targets = targets.at(slice(behind - chunk.start, None))
+    region: np.ndarray,
+    tried: np.ndarray,
+    targets: Any,
+    neighbours: np.ndarray,
+    starts: np.ndarray,
+    floor: float,
+) -> None:
+    """Let each row try its region's chosen rows, until it falls through the floor."""
+    for row in order:
+        for target in neighbours[starts[region[row]] + tried[row] : starts[region[row] + 1]]:
+            tried[row] += 1
+            if target >= met[row]:
+                squared[row] = min(squared[row], squared_distance(rows, row, targets, target))
+                if squared[row] <= floor:
+                    break
+
+
+def _meet(chosen: _Chosen, floor: float, rows: Rows, squared: np.ndarray, met: np.ndarray) -> None:
+    """Let each row meet all chosen rows that are new to it, until it falls through the floor."""
+    frame, labels = chosen.frame, np.empty(len(squared), np.int32)
+    alive = np.flatnonzero(squared > floor)
+    while len(alive):
+        start = met[alive].min()
+        stop = chosen.ends[np.searchsorted(chosen.ends, start, "right")]
+        active, targets = alive[met[alive] < stop], chosen.points.at(slice(start, stop))
         for cut in batches(len(active), 512):
             placed = frame.place(rows, active[cut])
             points = Points(rows, placed, frame.floors(placed))
-            tighten(frame, points, active[cut], targets, 0, bounds, labels)
-        met[active] = chunk.stop
-    return bounds, met
+            tighten(frame, points, active[cut], targets, 0, squared, labels)
+        met[active] = stop
+        alive = alive[(squared[alive] > floor) & (met[alive] < chosen.ends[-1])]
 
 
 @kernel

@@ -6,7 +6,7 @@ and around its cell. A few clusters are the same with one cell.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +32,8 @@ from skdiverse._engine.threads import parallel_map, threads
 PUBLISHED_CLUSTERS = 1000
 
 _ONE_CELL = 200  # clusters, at most
-_NEIGHBOURS = 96  # centroids from other cells that a row meets
+_NEIGHBOURS = 56  # centroids from other cells that a row meets
+_TWO_LEVEL_STEPS = 3  # cells are seeded with care, so further steps gain little
 _ROWS_PER_CLUSTER = 100  # in the training sample
 _GATHER_VALUES = 2**23
 
@@ -75,11 +76,20 @@ class Clustering:
         Where it must be the nearest of all, use `nearest.nearest` on the centroids.
         """
         with threads():
-            cell_menus = self.cells.menus() if self.cells else None
-            label = partial(_label_block, self.frame, self.menus(), cell_menus)
-            return np.concatenate(list(pool.map(label, label="Clustering")))
+            return np.concatenate(list(pool.map(self.labels_in, label="Clustering")))
 
-    def menus(self, neighbours: int = _NEIGHBOURS) -> list[_Menu]:
+    def labels_in(self, block: Block) -> np.ndarray:
+        """`labels` for one block."""
+        cell_of = self.cells.labels_in(block) if self.cells else np.zeros(len(block), np.int32)
+        return _step_block(self.frame, self.menus, 0, block, cell_of)[0]
+
+    def ranked(self, rows: Rows) -> np.ndarray:
+        """For each of a few rows, all clusters, nearest first."""
+        dots = products(self.frame.place(rows), self.placed)
+        return np.argsort(squared_norms(self.placed) - 2 * dots, axis=1)
+
+    @cached_property
+    def menus(self) -> list[_Menu]:
         lengths = squared_norms(self.placed)
         if self.cells is None:
             return [_Menu(np.arange(len(lengths)), self.placed, lengths)]
@@ -89,9 +99,9 @@ class Clustering:
         gaps -= gaps.min(axis=0)
         menus = []
         for gap in gaps:
-            count = min(np.count_nonzero(gap == 0) + neighbours, len(gap))
+            count = min(np.count_nonzero(gap == 0) + _NEIGHBOURS, len(gap))
             labels = np.argpartition(gap, count - 1)[:count]
-            menus.append(_Menu(labels, self.placed, lengths[labels]))
+            menus.append(_Menu(labels, self.placed[labels], lengths[labels]))
         return menus
 
 
@@ -101,7 +111,7 @@ class Fit(NamedTuple):
     central: np.ndarray  #: the position of a row near each centroid
 
 
-def kmeans(pool: Pool, n_clusters: int, rng: np.random.Generator) -> Fit:
+def kmeans(pool: Pool, n_clusters: int, rng: np.random.Generator, steps: int = 20) -> Fit:
     """Cluster a pool of at least ``n_clusters`` finite rows. A large pool is sampled.
 
     Clusters stay empty if there are too few distinct rows.
@@ -110,9 +120,9 @@ def kmeans(pool: Pool, n_clusters: int, rng: np.random.Generator) -> Fit:
         sample = sample_positions(len(pool), max(_ROWS_PER_CLUSTER * n_clusters, 20_000), rng)
         rows, frame = pool if len(sample) == len(pool) else pool[sample], Frame.of(pool)
         if n_clusters <= _ONE_CELL:
-            fit = _one_level(rows, frame, n_clusters, 20, rng)
+            fit = _one_level(rows, frame, n_clusters, steps, rng)
         else:
-            fit = _two_levels(rows, frame, n_clusters, rng)
+            fit = _two_levels(rows, frame, n_clusters, min(steps, _TWO_LEVEL_STEPS), rng)
         return fit._replace(central=sample[fit.central])
 
 
@@ -127,17 +137,16 @@ def _one_level(pool: Pool, frame: Frame, k: int, steps: int, rng: np.random.Gene
     return _lloyd(pool, start, np.zeros(len(pool), np.int32), steps, rng)
 
 
-def _two_levels(pool: Pool, frame: Frame, k: int, rng: np.random.Generator) -> Fit:
-    n_cells = round(k**0.5)
+def _two_levels(pool: Pool, frame: Frame, k: int, steps: int, rng: np.random.Generator) -> Fit:
+    n_cells = round(1.5 * k**0.5)
     few = pool[sample_positions(len(pool), 64 * n_cells, rng)]
     cells = _one_level(few, frame, n_cells, 4, rng).clustering
-    cell_of, squared, _, _ = _step(pool, cells, np.zeros(len(pool), np.int32), move=False)
+    cell_of = cells.labels(pool)
     sizes = np.bincount(cell_of, minlength=n_cells)
-    inertias = np.bincount(cell_of, squared, n_cells)
     first = np.minimum(sizes, 1)
-    shares = first + apportion(k - first.sum(), np.sqrt(sizes * inertias), sizes - first, rng)
+    shares = first + apportion(k - first.sum(), sizes, sizes - first, rng)
     start = _seed_cells(pool, frame, members(cell_of, n_cells), shares, rng)
-    return _lloyd(pool, Clustering(frame, start, cells), cell_of, 3, rng)
+    return _lloyd(pool, Clustering(frame, start, cells), cell_of, steps, rng)
 
 
 def members(labels: np.ndarray, n_labels: int) -> list[np.ndarray]:
@@ -188,7 +197,7 @@ def _lloyd(
 ) -> Fit:
     frame, inertia = clustering.frame, np.inf
     for step in range(steps):
-        labels, squared, sums, sizes = _step(pool, clustering, cell_of, move=True)
+        labels, squared, sums, sizes = _step(pool, clustering, cell_of)
         placed = _means(sums, sizes, clustering.placed)
         previous, inertia = inertia, squared.sum(dtype=float)
         empty = np.flatnonzero(sizes == 0)
@@ -208,11 +217,11 @@ def _lloyd(
 
 
 def _step(
-    pool: Pool, clustering: Clustering, cell_of: np.ndarray, move: bool
+    pool: Pool, clustering: Clustering, cell_of: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Rows, np.ndarray]:
     """Each row's label and squared distance, and each cluster's sum and size."""
     k = clustering.placed.shape[0]
-    step = partial(_step_block, clustering.frame, clustering.menus(), move)
+    step = partial(_step_block, clustering.frame, clustering.menus, k)
     labels, squared, sums = [], [], None
     for block_labels, block_squared, block_sums in pool.map(step, cell_of, label="Clustering"):
         labels.append(block_labels)
@@ -223,7 +232,7 @@ def _step(
 
 
 def _step_block(
-    frame: Frame, menus: list[_Menu], move: bool, block: Block, cell_of: np.ndarray
+    frame: Frame, menus: list[_Menu], n_sums: int, block: Block, cell_of: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Rows]:
     labels, squared = np.empty(len(block), np.int32), np.empty(len(block), np.float32)
     sums = None
@@ -233,18 +242,9 @@ def _step_block(
                 placed = frame.place(rows, which)
                 found, squared[tile][which] = _assign(placed, menus[cell])
                 labels[tile][which] = found
-                if move:
-                    sums = group_sums(placed, found, menus[cell].placed.shape[0], sums)
+                if n_sums:
+                    sums = group_sums(placed, found, n_sums, sums)
     return labels, squared, sums
-
-
-def _label_block(
-    frame: Frame, menus: list[_Menu], cell_menus: list[_Menu] | None, block: Block
-) -> np.ndarray:
-    cell_of = np.zeros(len(block), np.int32)
-    if cell_menus is not None:
-        cell_of = _step_block(frame, cell_menus, False, block, cell_of)[0]
-    return _step_block(frame, menus, False, block, cell_of)[0]
 
 
 def _assign(placed: Rows, menu: _Menu) -> tuple[np.ndarray, np.ndarray]:
@@ -252,7 +252,7 @@ def _assign(placed: Rows, menu: _Menu) -> tuple[np.ndarray, np.ndarray]:
     lengths = squared_norms(placed)
     labels, squared = np.zeros(len(lengths), np.intp), np.full(len(lengths), np.inf, np.float32)
     for cut in batches(len(menu.labels), MAX_TARGETS):
-        dots = products(placed, menu.placed[menu.labels[cut]])
+        dots = products(placed, menu.placed[cut])
         _keep_nearest(dots, lengths, menu.lengths[cut], menu.labels[cut], labels, squared)
     return labels, squared
 

@@ -14,7 +14,6 @@ from skdiverse._engine.sketch import sharpened
 
 _PILOT_STEP = 16
 _QUERIES = 1024  # per matrix product
-_STRIDE = 32  # products per vectorised test
 
 
 def k_nearest(
@@ -83,22 +82,24 @@ def _collect(
     squared: np.ndarray,
     salt: int,
 ) -> None:
+    # Contenders are rare: flag them in a loop that vectorises, then skip eight flags at a time.
+    words = np.zeros(len(floors) // 8 + 1, np.uint64)
+    flags = words.view(np.uint8)
     for query in range(len(dots)):
-        for start in range(0, len(floors), _STRIDE):
-            some_dots, some_floors = dots[query, start : start + _STRIDE], floors[start:]
-            room = squared[query, 0] * to_frame - query_floors[query]
-            # Rounded up, so that the quick test in float32 loses no contender.
-            wide_room = np.float32(room + 1e-6 * abs(room))
-            contended = False
-            for j in range(len(some_dots)):
-                contended |= some_floors[j] - (some_dots[j] + some_dots[j]) <= wide_room
-            if not contended:
+        row_dots = dots[query]
+        room = squared[query, 0] * to_frame - query_floors[query]
+        wide_room = np.float32(room + 1e-6 * abs(room))  # rounded up, to lose no contender
+        for j in range(len(floors)):
+            flags[j] = floors[j] - (row_dots[j] + row_dots[j]) <= wide_room
+        for word in range(len(words)):
+            if not words[word]:
                 continue
-            for j in range(len(some_dots)):
-                if some_floors[j] - (some_dots[j] + some_dots[j]) <= room:
-                    distance = squared_distance(queries, query, rows, start + j)
-                    _offer(positions[query], squared[query], first + start + j, distance, salt)
-                    room = squared[query, 0] * to_frame - query_floors[query]
+            for j in range(8 * word, 8 * word + 8):
+                if flags[j] and floors[j] - (row_dots[j] + row_dots[j]) <= room:
+                    distance = squared_distance(queries, query, rows, j)
+                    if distance <= squared[query, 0]:
+                        _offer(positions[query], squared[query], first + j, distance, salt)
+                        room = squared[query, 0] * to_frame - query_floors[query]
 
 
 @kernel

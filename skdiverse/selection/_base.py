@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skdiverse._engine.containers import n_rows_of, take_rows
 from skdiverse._engine.draws import Seed, draw_seed, generator
 from skdiverse._engine.identity import check_finite, fingerprints, one_of_each
+from skdiverse._engine.lazy import pooled
 from skdiverse._engine.parameters import check_mask
 from skdiverse._engine.pool import Pool, as_pool
 from skdiverse._engine.progress import verbosity
@@ -280,10 +281,8 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
                 DroppedRowsWarning,
                 stacklevel=3,
             )
-        if not hasattr(X, "columns") and not (pool := as_pool(X)).in_memory:
-            X = pool
         # Through transform, a DataFrame under set_output keeps the index of the chosen rows.
-        return self.transform(self.select(X))
+        return self.transform(self.select(pooled(X)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "indices_")
