@@ -111,7 +111,11 @@ def _as_bytes(values: np.ndarray) -> np.ndarray:
 
 def thumbnail(path: str | os.PathLike[str], size: int) -> bytes:
     """Return the image as a JPEG whose longer side is at most `size` pixels."""
-    image = load_image(path, min_side=size * 2 // 3)
+    return as_jpeg(load_image(path, min_side=size), size)
+
+
+def as_jpeg(image: Image, size: int) -> bytes:
+    """Shrink an RGB picture, in place, to at most `size` pixels a side, and encode it."""
     image.thumbnail((size, size))
     file = io.BytesIO()
     image.save(file, "JPEG", quality=88)

@@ -30,10 +30,13 @@ class CalibrationSample(NamedTuple):
         n_no: int,
         rng: np.random.Generator,
     ) -> CalibrationSample:
+        """Take the first of each kind from ``candidates``, which are in random order."""
         if not len(candidates):
-            raise ValueError("Every image has a label, so there is nothing to calibrate.")
-        scores = np.concatenate(list(log_odds(pool[candidates], coef, intercept)))
-        yes, no = (rng.permutation(np.flatnonzero(side)) for side in (scores >= 0, scores < 0))
+            raise ValueError("No image is left to calibrate on. Label the rest of the pool.")
+        scores, ascending = np.empty(len(candidates)), np.argsort(candidates)
+        blocks = log_odds(pool[candidates[ascending]], coef, intercept)
+        scores[ascending] = np.concatenate(list(blocks))
+        yes, no = np.flatnonzero(scores >= 0), np.flatnonzero(scores < 0)
         drawn = rng.permutation(np.append(yes[:n_yes], no[:n_no]))
         rows, share_yes = candidates[drawn].tolist(), len(yes) / len(scores)
         return cls(coef.tolist(), intercept, rows, scores[drawn].tolist(), share_yes)

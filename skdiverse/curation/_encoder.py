@@ -43,6 +43,8 @@ class Encoder:
         if not self.has_two_towers and model.main_input_name != wanted:
             raise ValueError(f"The model {name!r} does not embed {kind}s. CLIP embeds both.")
         self.model = model.eval().to(self.device)
+        if kind == "image" and model.config.model_type in ("clip", "dinov2"):
+            _skip_unread_tokens(getattr(model, "vision_model", model))
         preparer = (
             transformers.AutoImageProcessor if kind == "image" else transformers.AutoTokenizer
         )
@@ -93,6 +95,16 @@ class Encoder:
         return hidden[:, 0] if hidden.ndim == 3 else hidden.flatten(2).mean(2)
 
 
+def _skip_unread_tokens(tower: Any) -> None:
+    """Only the class token of the last layer is read, so its MLP can skip the patches."""
+    mlps = [module for name, module in tower.named_modules() if name.endswith(".mlp")]
+    mlps[-1].register_forward_pre_hook(_class_token)
+
+
+def _class_token(_: Any, inputs: tuple[Any]) -> Any:
+    return inputs[0][:, :1]
+
+
 def _pick_device(name: str | None) -> Any:
     torch = require("torch", extra="images")
     if name is None:
@@ -106,13 +118,15 @@ def _pick_device(name: str | None) -> Any:
 
 @contextmanager
 def _quietly(logging: Any) -> Iterator[None]:
-    """Hide transformers' report on unused weights; the missing ones are checked above."""
+    """Hide transformers' bar and its report on unused weights. Downloads still show theirs."""
     level = logging.get_verbosity()
     logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
         yield
     finally:
         logging.set_verbosity(level)
+        logging.set_tqdm_hook(hook)
 
 
 @contextmanager

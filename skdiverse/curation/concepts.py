@@ -14,8 +14,8 @@ from skdiverse._engine.files import PathLike
 from skdiverse._engine.images import image_paths
 from skdiverse._engine.parameters import check_count, check_mask
 from skdiverse._engine.pool import Pool
+from skdiverse._engine.space import check_same_space
 from skdiverse.curation.contact_sheet import write_contact_sheet
-from skdiverse.curation.criterion_filter import check_same_space
 from skdiverse.curation.embedders import TextEmbedder
 from skdiverse.datasets import load_pool
 from skdiverse.neighbors import NeighborSearch

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from skdiverse._engine.files import PathLike, replacing
 from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_count, check_mask
 from skdiverse._engine.pool import Block, Pool
+from skdiverse._engine.space import check_same_space
 from skdiverse.curation.calibration import Estimate
 from skdiverse.datasets import load_pool
 
@@ -90,18 +92,7 @@ class CriterionFilter:
         return cls(criterion, np.array(coef), intercept, threshold, precision, recall, attrs)
 
 
-def check_same_space(attrs: dict[str, Any], width: int, name: str, pool: Pool) -> None:
-    for key in ("model", "normalized"):
-        if key in attrs and pool.attrs.get(key, attrs[key]) != attrs[key]:
-            raise ValueError(
-                f"The pool was embedded with {key}={pool.attrs[key]!r}, but {name} has "
-                f"{key}={attrs[key]!r}. Their embeddings cannot be compared."
-            )
-    if pool.shape[1] != width:
-        raise ValueError(f"The pool has {pool.shape[1]} columns, but {name} has {width}.")
-
-
-def log_odds(pool: Pool, coef: np.ndarray, intercept: float) -> Any:
+def log_odds(pool: Pool, coef: np.ndarray, intercept: float) -> Iterator[np.ndarray]:
     """Yield the scores of each block of rows."""
     for scores in pool.map(partial(_block_log_odds, coef, intercept), label="Filtering"):
         if not np.isfinite(scores).all():

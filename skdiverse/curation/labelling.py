@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import getpass
+import math
 import os
 from collections.abc import Mapping
 from functools import cached_property
@@ -32,7 +33,7 @@ No heavy editing: strong filter, collage, object cut from its background.
 A real-world scene or object: no screenshot, drawing or rendering."""
 
 CLUSTER_TASK, IMAGE_TASK = "cluster", "image"
-_CALIBRATION = "calibration"
+_CALIBRATION, _HELD_OUT = "calibration", "held out"
 
 
 class LabellingProject:
@@ -112,7 +113,8 @@ class LabellingProject:
         exclude : ndarray of bool, optional
             Rows that are never shown or kept, such as those of `filter_metadata`.
         sample_size : int, default=200_000
-            How many rows are clustered and searched for informative images.
+            How many rows are clustered and searched for informative images: at most two thirds
+            of the pool, since the others are kept for calibration.
         n_clusters : int or "auto", default="auto"
             "auto" is 400, but at most one for every 25 rows.
         n_seeds : int, default=5000
@@ -130,7 +132,9 @@ class LabellingProject:
         check_count(n_seeds, "n_seeds", least=0)
         loaded, rng = load_pool(pool), generator(random_state)
         exclude = check_mask(exclude, "exclude", len(loaded)).copy()
-        sample = np.sort(random_rows(~exclude, sample_size, rng))
+        # Questions drain the sample of its hard rows, so calibration needs rows outside it.
+        size = min(sample_size, math.ceil((~exclude).sum() * 2 / 3))
+        sample = np.sort(random_rows(~exclude, size, rng))
         if not len(sample):
             raise ValueError("Every row of the pool is excluded, so there is nothing to label.")
         if n_clusters == "auto":
@@ -214,7 +218,9 @@ class LabellingProject:
         if (rows := self.calibration_rows) is not None:
             return rows[~np.isin(rows, given[0])][:n]
         places = self._shuffled[~np.isin(sample, given[0])[self._shuffled]]
-        training = self._with_seeds(*given)
+        if not len(places):  # a small pool, which a person may label to its end
+            return random_rows(self._outside_sample(given[0]), n, generator(self._setup.seed))
+        training = self._training(*given)
         if training.has_both_answers:
             doubt = -self._learner.certainty(training)[places]
             places = places[highest(doubt, places, n, self._setup.seed)]
@@ -241,8 +247,15 @@ class LabellingProject:
         codes = [{"yes": 1, "no": 0}.get(marks.get(c, ""), -1) for c in range(self.n_clusters)]
         return np.array(codes)[self._setup.clusters]
 
-    def _with_seeds(self, rows: np.ndarray, answers: np.ndarray) -> Labels:
-        """Add rows that are labelled by their cluster: half of each kind, as far as they go."""
+    def _outside_sample(self, without: np.ndarray) -> np.ndarray:
+        outside = ~self.excluded
+        outside[self._setup.sample] = outside[without] = False
+        return outside
+
+    def _training(self, rows: np.ndarray, answers: np.ndarray) -> Labels:
+        """Drop calibration's labels, and add seeds: half of each kind, as far as they go."""
+        trains = ~np.isin(rows, self.store.setting(_HELD_OUT) or [])
+        rows, answers = rows[trains], answers[trains]
         order, marks = self._setup.sample[self._shuffled], self._marks()[self._shuffled]
         yes, no, n_seeds = order[marks == 1], order[marks == 0], self._setup.n_seeds
         yes = yes[: max(n_seeds // 2, n_seeds - len(no))]
@@ -253,39 +266,33 @@ class LabellingProject:
 
     def learning_curve(self) -> LearningCurve:
         """Return the five-fold accuracy as labels were added, and whether it has levelled off."""
-        return self._learner.curve(self._with_seeds(*self.labels()))
+        return self._learner.curve(self._training(*self.labels()))
 
     def begin_calibration(self, n_yes: int = 1000, n_no: int = 500) -> np.ndarray:
-        """Fix the classifier, and return random unlabelled rows of the pool to label.
+        """Fix the classifier, and return the random rows that need a label for calibration.
 
-        Up to ``n_yes`` of them are predicted yes, and set the threshold; up to ``n_no`` are
-        predicted no, and give the recall. They are shuffled, so that nobody knows which is
-        which. If calibration has already begun, its rows are returned.
+        Up to ``n_yes`` are predicted yes, and set the threshold; up to ``n_no`` are predicted
+        no, and give the recall. They are shuffled, so that nobody knows which is which. The
+        classifier is never trained on them, so a later calibration uses most of them again.
         """
-        check_count(n_yes, "n_yes")
-        check_count(n_no, "n_no")
-        if (begun := self.calibration_rows) is not None:
-            return begun
-        rows, answers = self.labels()
-        training = self._with_seeds(rows, answers)
-        if not training.has_both_answers:
-            raise ValueError("Label at least one yes and one no before calibrating.")
-        rng = np.random.default_rng([self._setup.seed, len(rows)])
-        # Not from the sample, which has lost its hardest rows to the questions.
-        unlabelled = ~self.excluded
-        unlabelled[rows] = False
-        size = max(self._setup.sample_size, n_yes + n_no)
-        candidates = np.sort(random_rows(unlabelled, size, rng))
-        model = self._learner.model(training)
-        drawn = CalibrationSample.draw(self.pool, candidates, *model, n_yes, n_no, rng)
-        with self.store.transaction():  # another reviewer may have been quicker
-            self.store.save_setting(
-                _CALIBRATION, self.store.setting(_CALIBRATION) or drawn._asdict()
-            )
-        return self.begin_calibration()
+        counts = check_count(n_yes, "n_yes"), check_count(n_no, "n_no")
+        if self.calibration_rows is None:
+            training = self._training(*self.labels())
+            if not training.has_both_answers:
+                raise ValueError("Label at least one yes and one no before calibrating.")
+            size, rng = max(self._setup.sample_size, sum(counts)), generator(self._setup.seed)
+            candidates = random_rows(self._outside_sample(training.rows), size, rng)
+            model = self._learner.model(training)
+            drawn = CalibrationSample.draw(self.pool, candidates, *model, *counts, rng)
+            with self.store.transaction():
+                if self.calibration_rows is None:  # else another reviewer was quicker
+                    held_out = {*drawn.rows, *(self.store.setting(_HELD_OUT) or [])}
+                    self.store.save_setting(_HELD_OUT, sorted(held_out))
+                    self.store.save_setting(_CALIBRATION, drawn._asdict())
+        return self.ask(len(self.pool))
 
     def resume_labelling(self) -> None:
-        """Go back to entropy sampling. The calibration's labels now train the classifier."""
+        """Go back to entropy sampling. Calibration's labels are kept for the next calibration."""
         self.store.save_setting(_CALIBRATION, None)
 
     def fit_filter(self, target_precision: float | None = None) -> CriterionFilter:

@@ -12,6 +12,7 @@ import numpy as np
 from skdiverse._engine.extras import require
 from skdiverse._engine.pool import Pool
 from skdiverse._engine.rows import batches
+from skdiverse._engine.tables import find_column
 from skdiverse.datasets import load_pool
 from skdiverse.neighbors import find_duplicates
 
@@ -71,8 +72,7 @@ def filter_metadata(
         LAION's words, of which ``UNSURE`` counts as unsafe. "auto" uses ``nsfw``, ``is_nsfw``
         and ``punsafe``, where they exist.
     duplicate_distance : float or None, default=0.01
-        Of rows this near each other at unit length, one is kept. The search takes time
-        quadratic in the number of rows.
+        Of rows this near each other at unit length, one is kept.
 
     Returns
     -------
@@ -87,19 +87,20 @@ def filter_metadata(
     Duplicates                       1             2
     """
     pool = load_pool(pool)
-    first = pool[:1].metadata
-    columns = {} if first is None else {str(name).strip().lower(): name for name in first}
+    names, needed = pool.metadata_names, []
     tests: dict[str, Callable[[Any], np.ndarray] | None] = {}
     if min_side is not None:
-        sides = _size_columns(columns)
+        sides = _size_columns(names)
+        needed += sides
         tests[f"A side under {min_side} px"] = lambda table: _is_small(table, sides, min_side)
     if nsfw is not None:
-        flags = _flag_columns(columns, nsfw)
+        flags = _flag_columns(names, nsfw)
+        needed += flags
         tests["Flagged NSFW"] = (lambda table: _is_flagged(table, flags)) if flags else None
     exclude = np.zeros(len(pool), bool)
     removed = {step: None if test is None else 0 for step, test in tests.items()}
-    for cut in batches(len(pool), _METADATA_ROWS) if any(tests.values()) else ():
-        table = pool[cut].metadata
+    for cut in batches(len(pool), _METADATA_ROWS) if needed else ():
+        table = pool[cut].read_metadata(needed)
         for step, test in tests.items():
             if test is not None:
                 failed = test(table) & ~exclude[cut]
@@ -112,22 +113,25 @@ def filter_metadata(
     return MetadataFilterResult(exclude, removed)
 
 
-def _size_columns(columns: dict[str, Any]) -> list[Any]:
+def _present(names: list[str], wanted: tuple[str, ...]) -> list[str]:
+    return [found for name in wanted if (found := find_column(names, name)) is not None]
+
+
+def _size_columns(names: list[str]) -> list[str]:
     for pair in _SIZE_COLUMNS:
-        if set(pair) <= set(columns):
-            return [columns[name] for name in pair]
+        if len(found := _present(names, pair)) == len(pair):
+            return found
     raise ValueError(
-        f"The size filter needs the metadata columns width and height; the pool has "
-        f"{list(columns.values())}. Turn it off with min_side=None (--min-side 0)."
+        f"The size filter needs the metadata columns width and height; the pool has {names}. "
+        "Turn it off with min_side=None (--min-side 0)."
     )
 
 
-def _flag_columns(columns: dict[str, Any], nsfw: str) -> list[Any]:
-    if nsfw == "auto":
-        return [columns[name] for name in _NSFW_COLUMNS if name in columns]
-    if nsfw.lower() not in columns:
-        raise ValueError(f"The metadata has no column {nsfw!r}, only {list(columns.values())}.")
-    return [columns[nsfw.lower()]]
+def _flag_columns(names: list[str], nsfw: str) -> list[str]:
+    found = _present(names, _NSFW_COLUMNS if nsfw == "auto" else (nsfw,))
+    if not found and nsfw != "auto":
+        raise ValueError(f"The metadata has no column {nsfw!r}, only {names}.")
+    return found
 
 
 def _is_small(table: Any, sides: list[Any], min_side: int) -> np.ndarray:
@@ -163,5 +167,5 @@ def _means_unsafe(value: Any, column: str) -> bool:
 def _repeats(pool: Pool, rows: np.ndarray, distance: float) -> np.ndarray:
     if not len(rows):
         return rows
-    representatives = find_duplicates(pool[rows], distance=distance, metric="cosine")
+    representatives = find_duplicates(pool[rows], threshold=distance, metric="cosine")
     return rows[representatives != np.arange(len(rows))]

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from sklearn.base import clone
 from sklearn.datasets import load_sample_images
 from sklearn.pipeline import make_pipeline
@@ -33,16 +34,16 @@ def test_clip_embeddings_are_those_of_the_models_own_forward_pass(tiny_clip, tmp
 
 
 def test_a_pretrained_model_sees_a_large_jpeg_as_it_would_at_full_size(tmp_path):
-    from PIL import Image
-
     photos = [Image.fromarray(a).resize((2560, 1708)) for a in load_sample_images().images]
     for i, photo in enumerate(photos):
         photo.save(tmp_path / f"{i}.jpg", quality=95)
     embedder = ImageEmbedder("facebook/dinov2-small")
     found = embedder.transform(sorted(tmp_path.iterdir()))
+    model = transformers.AutoModel.from_pretrained(embedder.model)
     with torch.inference_mode():
         inputs = embedder.encoder_.preparer(photos, return_tensors="pt")
-        expected = embedder.encoder_.model.cpu()(**inputs).pooler_output
+        expected = model(**inputs).pooler_output
+    np.testing.assert_allclose(embedder.transform(photos), normalize(expected), atol=1e-3)
     cosines = found @ normalize(expected).T
     assert cosines.diagonal().min() > 0.98
     assert cosines[0, 1] < 0.3

@@ -45,7 +45,7 @@ def test_the_fast_logistic_regression_is_scikit_learns(seed, n, d):
 def test_marked_clusters_seed_the_search_for_the_boundary():
     project = LabellingProject.create(X, random_state=0)
     clusters = project.ask_clusters()
-    assert len(clusters) == 400
+    assert len(clusters) == 320  # one for every 25 rows of the sample
     shares = {cluster: TRUTH[rows].mean() for cluster, rows in clusters.items()}
     project.mark_clusters({c: {0: "no", 1: "yes"}.get(s, "mixed") for c, s in shares.items()})
     assert project.ask_clusters() == {}
@@ -57,7 +57,7 @@ def test_no_row_is_asked_twice_and_no_excluded_row_ever():
     exclude = np.arange(300) % 3 == 0
     project = LabellingProject.create(X[:300], exclude=exclude, random_state=0)
     assert not exclude[np.concatenate(list(project.ask_clusters().values()))].any()
-    label(project, rounds=5, n=45)
+    label(project, rounds=6, n=45)
     assert sorted(project.labels()[0]) == list(np.flatnonzero(~exclude))
     assert len(project.store.history("image")) == 200
     np.testing.assert_array_equal(project.exclude_mask(), exclude | ~TRUTH[:300])
@@ -87,12 +87,25 @@ def test_calibration_needs_every_label_and_can_be_left():
     rows = project.begin_calibration(n_yes=200, n_no=100)
     assert not np.isin(rows, project.labels()[0]).any()
     label(project, rounds=1, n=290)
-    np.testing.assert_array_equal(project.begin_calibration(), rows)
+    np.testing.assert_array_equal(project.begin_calibration(), rows[290:])
     with pytest.raises(ValueError, match="10 of the 300 calibration images lack"):
         project.fit_filter()
     project.resume_labelling()
     assert len(project.ask(50)) == 50
-    assert not np.isin(project.begin_calibration(), project.labels()[0]).any()
+    assert project.learning_curve().n_labels[-1] == 300  # calibration's labels do not train
+    label(project, rounds=1)
+    assert 0 < len(project.begin_calibration(n_yes=200, n_no=100)) < 50  # most are used again
+
+
+def test_the_estimates_hold_for_new_rows_when_the_questions_used_up_the_hard_ones():
+    project = LabellingProject.create(X[:5000], n_clusters=5, random_state=0)
+    label(project, rounds=8, n=250)
+    rows = project.begin_calibration()
+    project.tell(rows, TRUTH[rows])
+    fitted = project.fit_filter()
+    kept, truth = ~fitted.exclude_mask(X[5000:]), TRUTH[5000:]
+    assert truth[kept].mean() == pytest.approx(fitted.precision.value, abs=0.03)
+    assert kept[truth].mean() == pytest.approx(fitted.recall.value, abs=0.04)
 
 
 def test_a_criterion_that_the_embeddings_do_not_show_gives_no_filter():

@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from flask import Blueprint, abort, render_template, request
+from flask import Blueprint, abort, render_template
 
 from skdiverse._engine.images import image_paths, image_root
 from skdiverse.curation._labelling_setup import SETTINGS_FILE
 from skdiverse.curation.calibration import PrecisionNotReachedError
 from skdiverse.curation.labelling import CLUSTER_TASK, IMAGE_TASK, LabellingProject
-from skdiverse.curation.review.page import Page, reviewer, send_image
+from skdiverse.curation.review.page import Page, field, reviewer, send_image
 
 _BATCH = {CLUSTER_TASK: 4, IMAGE_TASK: 25}
 _MOST_REVIEWERS = 20
@@ -38,14 +38,14 @@ def open_page(folder: Path) -> Page | None:
 
     @views.post("/next")
     def next_batch() -> dict[str, Any]:
-        return _next_batch(project, _field("task", str), _field("queued", list))
+        return _next_batch(project, field("task", str), field("queued", list))
 
     @views.post("/answer")
     def answer() -> dict[str, Any]:
-        item, value = _field("item", int), _field("value", str)
-        if _field("task", str) == CLUSTER_TASK:
+        item, value = field("item", int), field("value", str)
+        if field("task", str) == CLUSTER_TASK:
             project.mark_clusters({item: value}, reviewer=reviewer())
-        elif _field("task", str) == IMAGE_TASK:
+        elif field("task", str) == IMAGE_TASK:
             project.tell([item], [value], reviewer=reviewer())
         else:
             abort(400, "There is no such task.")
@@ -79,13 +79,6 @@ def open_page(folder: Path) -> Page | None:
         return {"text": str(curve), "levelled_off": curve.levelled_off}
 
     return Page("Label", views)
-
-
-def _field(name: str, kind: type) -> Any:
-    value = request.json.get(name) if isinstance(request.json, dict) else None
-    if not isinstance(value, kind):
-        abort(400, f"The request needs the {kind.__name__} {name!r}.")
-    return value
 
 
 def _progress(project: LabellingProject) -> dict[str, Any]:
@@ -124,8 +117,6 @@ def _outcome(project: LabellingProject, others_have_some: bool) -> dict[str, Any
         return {"title": "Other reviewers hold the rest", "lines": [], "waiting": True}
     if project.is_fully_labelled:
         return {"title": "Every image has a label", "lines": [], "ready": True}
-    if project.calibration_rows is None:
-        return {"title": "The whole sample has a label", "lines": ["Calibrate next."]}
     try:
         fitted = project.fit_filter()
     except PrecisionNotReachedError as error:

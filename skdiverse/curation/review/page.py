@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from flask import Blueprint, Response, abort, request
 
-from skdiverse._engine.images import thumbnail
+from skdiverse._engine.images import as_jpeg, load_image
 
 _LARGEST_SIDE = 2048
 
@@ -29,6 +29,14 @@ def reviewer() -> str:
     return name
 
 
+def field(name: str, kind: type) -> Any:
+    """Return a value of the current request's JSON body, which must be of this kind."""
+    value = request.json.get(name) if isinstance(request.json, dict) else None
+    if not isinstance(value, kind):
+        abort(400, f"The request needs the {kind.__name__} {name!r}.")
+    return value
+
+
 def send_image(path: Path, root: Path) -> Response:
     """Answer with the image at `path` as a JPEG of at most ``?size=`` pixels a side.
 
@@ -42,8 +50,10 @@ def send_image(path: Path, root: Path) -> Response:
         abort(403, f"The image lies outside {root}, the pool's image_root.")
     size = min(max(request.args.get("size", 320, type=int), 16), _LARGEST_SIDE)
     try:
-        response = Response(thumbnail(path, size), mimetype="image/jpeg")
+        image = load_image(path, min_side=size)
     except OSError as error:
         abort(404, str(error))
+    response = Response(as_jpeg(image, size), mimetype="image/jpeg")
+    response.headers["X-Full-Size"] = "{}x{}".format(*image.info["full_size"])
     response.headers["Cache-Control"] = "private, max-age=3600"
     return response

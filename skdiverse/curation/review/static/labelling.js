@@ -54,7 +54,7 @@ function keys() {
     key(["U", "Backspace"], "Undo", undo),
     clusters && key(["S"], "Mark the rest as mixed", () => move("skip-clusters")),
     view.stage === "images" && key(["C"], "Calibrate", () => move("calibrate")),
-    view.stage === "calibration" && key(["R"], "Back to informative images", resume),
+    view.stage === "calibration" && key(["R"], "Back to informative images", () => move("resume")),
   ].filter(Boolean);
 }
 
@@ -132,11 +132,6 @@ async function undo() {
   const { undone } = await move("undo");
   $("last").dataset.value = "";
   $("last").textContent = undone.length ? `Undone: ${undone[0]}` : "Nothing to undo";
-}
-
-function resume() {
-  const warning = "Your labels are kept, but calibration will start again with new images.";
-  if (confirm(warning)) move("resume");
 }
 
 await signIn();

@@ -1,0 +1,134 @@
+"""Embedding beside the model's bare forward pass, and the wait for the next labelling batch."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+from sklearn.datasets import load_sample_images
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+
+from benchmarks.peers.harness import machine, publish, table, timed
+from skdiverse._engine.images import load_image
+from skdiverse.curation import ImageEmbedder, LabellingProject, embed_folder
+from skdiverse.datasets import make_gmm_pool
+
+PAGE = "speed/images.md"
+SIZES = [(1600, 1200), (4000, 3000)]
+
+
+def write_photos(folder, size, n):
+    """scikit-learn's two photographs, enlarged, with the grain that makes real files large."""
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    for i, photo in enumerate(load_sample_images().images):
+        pixels = np.asarray(Image.fromarray(photo).resize(size), np.int16)
+        pixels = pixels + rng.integers(-7, 8, (*size[::-1], 1), np.int16)
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{i}.jpg", quality=92)
+    for i in range(2, n):
+        (folder / f"{i}.jpg").write_bytes((folder / f"{i % 2}.jpg").read_bytes())
+    return sorted(folder.iterdir())
+
+
+def untrained_clip(folder):
+    """CLIP ViT-B/32, which is transformers' default shape. Time does not depend on weights."""
+    transformers.CLIPModel(transformers.CLIPConfig()).save_pretrained(folder)
+    transformers.CLIPImageProcessorPil().save_pretrained(folder)
+    return folder
+
+
+def compare_embedding(name, photos, output):
+    """Seconds for the bare forward passes, and for each folder ours, a plain loop and decoding."""
+    model = transformers.AutoModel.from_pretrained(name)
+    processor = transformers.AutoImageProcessor.from_pretrained(name)
+    forward = torch.inference_mode()(getattr(model, "get_image_features", model))
+    embedder = ImageEmbedder(name, device="cpu")
+
+    def pixels(files):
+        images = [Image.open(file).convert("RGB") for file in files]
+        return processor(images, return_tensors="pt")["pixel_values"]
+
+    def ours(files):
+        return embed_folder(files[0].parent, tempfile.mkdtemp(dir=output), embedder)
+
+    n, ready = len(photos[0]), pixels(photos[0][:32])
+    embedder.transform(photos[0][:4])
+    bare = min(timed(lambda b=b: forward(ready[:b]), 2)[0] * n / b for b in (8, 16, 32))
+    for files in photos:
+        loop = timed(lambda f=files: forward(pixels(f[:8])), 2)[0] * n / 8
+        decode = timed(lambda f=files: [load_image(file, min_side=256) for file in f[:4]])[0] / 4
+        yield bare, timed(lambda f=files: ours(f), 2)[0], loop, decode
+
+
+def embedding(n_images):
+    lines = []
+    with tempfile.TemporaryDirectory() as scratch:
+        photos = [write_photos(Path(scratch, str(size[0])), size, n_images) for size in SIZES]
+        models = {
+            "CLIP ViT-B/32": untrained_clip(Path(scratch, "clip")),
+            "DINOv2-small": "facebook/dinov2-small",
+        }
+        for name, model in models.items():
+            results = compare_embedding(model, photos, scratch)
+            for (width, height), files, times in zip(SIZES, photos, results, strict=True):
+                bare, ours, loop, decode = times
+                megabytes = np.mean([file.stat().st_size for file in files]) / 1e6
+                rates = [f"{n_images / seconds:.1f}" for seconds in (bare, ours, loop)]
+                ratios = [f"{bare / ours:.0%}", f"{loop / ours:.1f}x", f"{decode * 1e3:.0f} ms"]
+                lines.append([name, f"{width} x {height}, {megabytes:.1f} MB", *rates, *ratios])
+    header = ["Model", "JPEG", "Bare forward", "`embed_folder`", "Plain loop"]
+    text = table([*header, "Share of bare", "Against the loop", "Decoding"], lines)
+    publish(PAGE, "embedding", f"{text}\n\n{machine('torch', 'transformers', 'pillow')}")
+
+
+def next_batch(width, n_rows=200_000, n_labels=25_000):
+    X = make_gmm_pool(n_rows * 3 // 2, n_features=width, random_state=0)[0]
+    rng = np.random.default_rng(0)
+    X *= np.arange(1, width + 1, dtype=X.dtype) ** -0.5  # a skewed spectrum, as real ones have
+    scores = X @ rng.normal(size=width).astype(X.dtype)
+    truth = scores + scores.std() * rng.logistic(0, 0.3, len(X)) > np.median(scores)
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        project = LabellingProject.create(X, folder, random_state=0)
+        create = time.perf_counter() - start
+        shares = {cluster: truth[rows].mean() for cluster, rows in project.ask_clusters().items()}
+        project.mark_clusters(
+            {c: "yes" if s >= 0.9 else "no" if s <= 0.1 else "mixed" for c, s in shares.items()}
+        )
+        for _ in range(5):
+            rows = project.ask(n_labels // 5)
+            project.tell(rows, truth[rows])
+        ours = max(timed(lambda: project.ask(100), 1)[0] for _ in range(5))
+        rows, answers = project.labels()
+        project.store.close()
+
+    def peer():
+        model = LogisticRegression(max_iter=1000).fit(X[rows], answers)
+        return np.argpartition(np.abs(model.decision_function(X[:n_rows])), 100)[:100]
+
+    with threadpool_limits(1):
+        theirs = timed(peer, 2)[0]
+    theirs = min(theirs, timed(peer, 1)[0])
+    return [width, f"{create:.1f} s", f"{ours:.2f} s", f"{theirs:.2f} s"]
+
+
+def labelling():
+    header = ["Columns", "`create`", "Next batch", "`LogisticRegression`"]
+    text = table(header, [next_batch(width) for width in (512, 768)])
+    publish(PAGE, "labelling", f"{text}\n\n{machine()}")
+
+
+def main(arguments):
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers images", description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["embedding", "labelling"], help="default: both")
+    parser.add_argument("--images", type=int, default=64, help="per folder, at least 32")
+    args = parser.parse_args(arguments)
+    if args.part != "labelling":
+        embedding(args.images)
+    if args.part != "embedding":
+        labelling()
