@@ -44,7 +44,8 @@ def annoy_search(
     index: Any, n_trees: int, pool: Pool, centroids: Rows, guesses: Rows, rng: np.random.Generator
 ) -> np.ndarray:
     """A `representatives.Search`, once it is given a new index and ``n_trees``."""
-    frame = Frame.of(pool)
-    build(index, pool, frame, n_trees, draw_seed(rng))
+    frame, order = Frame.of(pool), rng.permutation(len(pool))  # Annoy gives ties to early items
+    build(index, pool[order], frame, n_trees, draw_seed(rng))
     # Annoy's default looks at one leaf, which often lacks the centroid's own cluster.
-    return query(index, frame, centroids, 1, search_k=100 * n_trees)[:, 0]
+    found = query(index, frame, centroids, 1, search_k=100 * n_trees)[:, 0]
+    return np.where(found < 0, -1, order[found])
