@@ -37,7 +37,7 @@ class Points(NamedTuple):
 
 @dataclass(frozen=True)
 class Frame:
-    """``(row - origin) * scale``, in float32. Sparse rows stay as they are, in float64."""
+    """``(row - origin) * scale``, in float32. Sparse rows are only scaled, in float64."""
 
     origin: np.ndarray | None = None
     scale: float = 1.0
@@ -48,18 +48,15 @@ class Frame:
         count = min(len(pool), _SAMPLE)
         sample = pool.take(np.arange(count) * len(pool) // count)
         if not isinstance(sample, np.ndarray):
-            return cls()
+            return cls(None, _scale_for(abs(sample).max(axis=1).toarray(), 1.0, np.float64))
         origin = np.sort(sample, axis=0)[count // 2]
         reach = np.abs(sample.astype(np.float64) - origin).max(axis=1)
-        reach = np.sort(reach[reach > 0])
-        typical = reach[(len(reach) - 1) // 2] if len(reach) else np.abs(origin).max()
-        widest = np.finfo(origin.dtype).maxexp - 2
-        return cls(origin, 2.0 ** int(np.clip(-np.frexp(typical)[1], -widest, widest)))
+        return cls(origin, _scale_for(reach, np.abs(origin).max(), origin.dtype))
 
     def place(self, rows: Rows, which: np.ndarray | None = None, dtype: Any = np.float32) -> Rows:
         """The coordinates of ``rows``, or of ``rows[which]``."""
         if self.origin is None:
-            return rows if which is None else rows[which]
+            return (rows if which is None else rows[which]) * self.scale
         which = np.arange(len(rows)) if which is None else which
         origin = self.origin.astype(np.result_type(rows, self.origin, dtype), copy=False)
         out = np.empty((len(which), rows.shape[1]), dtype)
@@ -68,7 +65,8 @@ class Frame:
 
     def restore(self, placed: Rows) -> Rows:
         """The rows at some coordinates, in float64."""
-        return placed if self.origin is None else placed.astype(float) / self.scale + self.origin
+        rows = placed.astype(float) / self.scale
+        return rows if self.origin is None else rows + self.origin
 
     def points(self, rows: Rows) -> Points:
         placed = self.place(rows)
@@ -78,6 +76,14 @@ class Frame:
         """See `Points`. A sum of d products errs by at most d half-units in the last place."""
         error = 1e-12 if self.origin is None else (placed.shape[1] + 8) * 2.0**-23
         return squared_norms(placed) * (1 - error)
+
+
+def _scale_for(reaches: np.ndarray, if_none: float, dtype: Any) -> float:
+    """A power of two, which rounds nothing, that brings a typical reach near one."""
+    reaches = np.sort(reaches[reaches > 0])
+    typical = reaches[(len(reaches) - 1) // 2] if len(reaches) else if_none
+    widest = min(np.finfo(dtype).maxexp - 2, 500)
+    return 2.0 ** int(np.clip(-np.frexp(typical)[1], -widest, widest))
 
 
 @kernel

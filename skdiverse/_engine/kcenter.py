@@ -21,7 +21,7 @@ from skdiverse._engine.kmeans import Clustering, kmeans
 from skdiverse._engine.nearest import nearest, tighten
 from skdiverse._engine.pool import Block, Pool
 from skdiverse._engine.progress import Advance
-from skdiverse._engine.rows import Rows, batches, buffers, squared_distance, stack
+from skdiverse._engine.rows import Rows, batches, buffers, squared_distance
 
 _CHUNK = 128  # chosen rows per matrix product, roughly
 _TILE = 4096

@@ -26,7 +26,7 @@ from skdiverse._engine.rows import (
     squared_norms,
     stack,
 )
-from skdiverse._engine.seeding import rows_needed, seeds
+from skdiverse._engine.seeding import merged, rows_needed, seeds
 from skdiverse._engine.threads import parallel_map, threads
 
 PUBLISHED_CLUSTERS = 1000
@@ -132,8 +132,10 @@ def cluster_labels(pool: Pool, n_clusters: int | str, rng: np.random.Generator) 
 
 
 def _one_level(pool: Pool, frame: Frame, k: int, steps: int, rng: np.random.Generator) -> Fit:
-    some = pool.take(sample_positions(len(pool), rows_needed(k), rng))
-    start = Clustering(frame, seeds(frame.place(some), k, rng))
+    # Lloyd's steps cannot mend seeds that split one cluster and miss another. Spare seeds can.
+    n_seeds = min(k + k // 5 + 4, len(pool))
+    some = pool.take(sample_positions(len(pool), max(rows_needed(n_seeds), 512), rng))
+    start = Clustering(frame, merged(*_first_centroids(frame.place(some), n_seeds, rng), k))
     return _lloyd(pool, start, np.zeros(len(pool), np.int32), steps, rng)
 
 
@@ -181,11 +183,15 @@ def _seed_cells(
 
 def _seed_cell(frame: Frame, rows: Rows, job: tuple[np.ndarray, int, np.random.Generator]) -> Rows:
     which, count, rng = job
-    placed = frame.place(rows, which)
+    return _first_centroids(frame.place(rows, which), count, rng)[0]
+
+
+def _first_centroids(placed: Rows, count: int, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
+    """Seeds, after a Lloyd step on the rows at hand, which saves one on the pool; and sizes."""
     start = seeds(placed, count, rng)
-    # One Lloyd step on the rows at hand costs little, and saves one on the pool.
     labels, _ = _assign(placed, _Menu(np.arange(count), start, squared_norms(start)))
-    return _means(group_sums(placed, labels, count), np.bincount(labels, minlength=count), start)
+    sizes = np.bincount(labels, minlength=count)
+    return _means(group_sums(placed, labels, count), sizes, start), sizes
 
 
 def _means(sums: Rows, sizes: np.ndarray, if_empty: Rows) -> Rows:

@@ -2,11 +2,12 @@
 
 import math
 from fractions import Fraction
+from numbers import Real
 
 import numpy as np
 
 
-def share_of(share: float, total: int) -> int:
+def share_of(share: float | Real, total: int) -> int:
     """Rounded up in decimal, so that 0.07 of 100 is 7 and not 8."""
     return math.ceil(Fraction(str(share)) * total)
 

@@ -84,7 +84,7 @@ def scaled(rows: Rows, factors: np.ndarray) -> Rows:
     """Each row times its factor."""
     if isinstance(rows, np.ndarray):
         return rows * factors.astype(rows.dtype)[:, None]
-    return as_rows(sparse.diags_array(factors) @ rows)
+    return as_rows(sparse.diags_array(factors.astype(float)) @ rows)
 
 
 def group_sums(rows: Rows, groups: np.ndarray, n_groups: int, sums: Rows = None) -> Rows:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skdiverse._engine.jit import kernel
-from skdiverse._engine.rows import Rows, products
+from skdiverse._engine.rows import Rows, group_sums, products, scaled
 
 _MOST_SEEDS = 256  # beyond this the table of distances grows large, and seeds are random
 _TRIALS = 12
@@ -19,6 +19,28 @@ def seeds(placed: Rows, n_seeds: int, rng: np.random.Generator) -> Rows:
     if n_seeds >= placed.shape[0]:
         return placed
     return placed[_plus_plus(products(placed, placed), rng.random((n_seeds, _TRIALS)))]
+
+
+def merged(centroids: Rows, sizes: np.ndarray, count: int) -> Rows:
+    """Join the pairs of clusters that add least inertia (Ward's rule) until ``count`` are left."""
+    gram = products(centroids, centroids).astype(float)
+    squared = np.abs(gram.diagonal()[:, None] + gram.diagonal() - 2 * gram)
+    sizes = np.maximum(sizes, 1e-6)
+    costs, weights = squared / (1 / sizes[:, None] + 1 / sizes), sizes.copy()
+    np.fill_diagonal(costs, np.inf)
+    groups = np.arange(len(sizes))
+    for _ in range(len(sizes) - count):
+        a, b = divmod(costs.argmin(), len(sizes))
+        # Lance and Williams' update of the costs
+        joint = (weights[a] + weights) * costs[a] + (weights[b] + weights) * costs[b]
+        costs[a] = costs[:, a] = (joint - weights * costs[a, b]) / (
+            weights[a] + weights[b] + weights
+        )
+        costs[b] = costs[:, b] = np.inf
+        weights[a] += weights[b]
+        groups[groups == b] = a
+    groups = np.unique(groups, return_inverse=True)[1]
+    return group_sums(scaled(centroids, sizes / np.bincount(groups, sizes)[groups]), groups, count)
 
 
 @kernel

@@ -3,6 +3,7 @@
 import numpy as np
 
 from skdiverse._engine.draws import random_rows
+from skdiverse._engine.progress import progress
 from skdiverse.selection._base import SubsetSelector
 from skdiverse.selection._request import Request
 
@@ -23,4 +24,7 @@ class RandomSelector(SubsetSelector):
     _is_nested = True
 
     def _pick(self, request: Request) -> np.ndarray:
-        return random_rows(request.eligible, request.count, request.rng)
+        with progress(request.count, "random") as advance:
+            picks = random_rows(request.eligible, request.count, request.rng)
+            advance(len(picks))
+        return picks
