@@ -10,8 +10,8 @@ import numpy as np
 
 from skdiverse._engine.parameters import check_choice
 from skdiverse._engine.progress import progress
-from skdiverse._engine.rows import Rows, as_rows, batches, stack, unit_length
-from skdiverse._engine.sources import BlockFunction, Source, Where, as_source
+from skdiverse._engine.rows import Rows, as_rows, batches, dense, stack, unit_length
+from skdiverse._engine.sources import BlockFunction, Source, Where, as_source, count
 
 Summary = TypeVar("Summary")
 
@@ -45,8 +45,7 @@ class Block:
     start: int  #: the position of its first row in the pool
 
     def __len__(self) -> int:
-        where = self.where
-        return len(where) if isinstance(where, np.ndarray) else where.stop - where.start
+        return count(self.where)
 
     def take(self, where: Where) -> Rows:
         """Read rows by their positions in the block. They must not be written to."""
@@ -96,12 +95,30 @@ class Pool:
     @property
     def metadata(self) -> Any:
         """A DataFrame with a line for each row, or None. A view reads only its own lines."""
-        return self._all.source.metadata(self._all.where)
+        return self.read_metadata(self.metadata_names) if self.metadata_names else None
+
+    @property
+    def metadata_names(self) -> list[str]:
+        """The columns of `metadata`."""
+        table = self._all.source.table
+        return [] if table is None else list(table.names)
+
+    def read_metadata(self, names: Sequence[str]) -> Any:
+        """Some columns of `metadata`, as a DataFrame, without reading the others."""
+        table, names = self._all.source.table, [names] if isinstance(names, str) else list(names)
+        if table is None:
+            raise ValueError(f"The pool has no metadata, so it has no {', '.join(names)}.")
+        for name in names:
+            if name not in table.names:
+                raise ValueError(
+                    f"The pool's metadata has no column {name!r}. It has: {', '.join(table.names)}."
+                )
+        return table.read(self._all.where, names)
 
     @property
     def attrs(self) -> dict[str, Any]:
         """Facts about all rows, such as the model that embedded them."""
-        return self._all.source.attrs
+        return dict(self._all.source.attrs)
 
     @property
     def empty(self) -> Rows:
@@ -112,11 +129,17 @@ class Pool:
     def values_per_row(self) -> int:
         """The number of columns or, in a sparse pool, the mean number of stored values."""
         source = self._all.source
-        return source.values_per_row if source.is_sparse else self.shape[1]
+        is_sparse = source.is_sparse and not isinstance(self.empty, np.ndarray)
+        return source.values_per_row if is_sparse else self.shape[1]
 
     @property
     def in_memory(self) -> bool:
         return self._all.source.in_memory
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether passes over the rows run on a Dask cluster."""
+        return self._all.source.is_remote
 
     @property
     def is_unit(self) -> bool:
@@ -153,6 +176,10 @@ class Pool:
         """A view whose rows pass through ``step`` as they are read."""
         return Pool(self._all.source, self._all.where, (*self._all.steps, step))
 
+    def on(self, scheduler: Any) -> "Pool":
+        """The same rows, with passes on the Dask cluster of this address or client."""
+        return Pool(self._all.source.on(scheduler), self._all.where, self._all.steps)
+
     def under(self, metric: str) -> "Pool":
         """The view on which Euclidean distance is ``metric``."""
         check_choice(metric, "metric", ("euclidean", "cosine"))
@@ -164,24 +191,37 @@ class Pool:
         """Read a few rows, ready for arithmetic."""
         return self._all.take(np.asarray(positions, np.intp))
 
+    def read(self, cut: slice) -> Rows:
+        """`take` for consecutive rows."""
+        return self._all.take(cut)
+
     def load(self) -> Any:
         """Read every row, as it is stored: an array, or a sparse matrix."""
         if not self._all.steps:
             return self._all.source.read(self._all.where)
-        return stack([self.empty, *(rows for _, rows in self._all.tiles())])
+        if not isinstance(self.empty, np.ndarray):
+            return stack([self.empty, *self.map(_read_block)])
+        rows = np.empty(self.shape, self.dtype)
+        for cut, values in zip(self._cuts(), self.map(_read_block), strict=True):
+            rows[cut] = values
+        return rows
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         rows = self.load()
-        return np.array(rows.toarray() if self._all.source.is_sparse else rows, dtype, copy=copy)
+        return np.array(dense(rows), dtype, copy=copy)
 
     # Passes
 
     def _cuts(self) -> list[slice]:
         """Block boundaries. They follow from the shape alone, so results repeat."""
+        if not len(self):
+            return []
         values = len(self) * self.values_per_row
         # Both the number of blocks and their size grow with the pool, until blocks are full.
-        count = max(2 ** math.ceil(math.log2(max(values / 2**18, 1)) / 2), values / _BLOCK_VALUES)
-        return list(batches(len(self), max(math.ceil(len(self) / count), 1)))
+        n_blocks = max(
+            2 ** math.ceil(math.log2(max(values / 2**18, 1)) / 2), values / _BLOCK_VALUES
+        )
+        return list(batches(len(self), max(math.ceil(len(self) / n_blocks), 1)))
 
     def split(self, *per_row: np.ndarray) -> list[Any]:
         """The first state of each block for `sweep`: its slices of the arrays."""
@@ -200,6 +240,8 @@ class Pool:
             replace(self._all, where=_within(self._all.where, cut), start=cut.start)
             for cut in self._cuts()
         ]
+        if not blocks:
+            return
         with progress(len(self), label, transient=True) as advance:
             for i, (state, summary) in enumerate(self._all.source.run(function, blocks, states)):
                 states[i] = state
@@ -211,6 +253,10 @@ class Pool:
     ) -> Iterator[Summary]:
         """Yield ``function(block, *slices of per_row)`` in block order."""
         return self.sweep(partial(_stateless, function), self.split(*per_row), label)
+
+
+def _read_block(block: Block) -> Rows:
+    return stack([rows for _, rows in block.tiles()])
 
 
 def _stateless(function: Callable[..., Any], block: Block, slices: tuple) -> tuple[None, Any]:

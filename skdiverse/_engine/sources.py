@@ -1,8 +1,10 @@
 """Where a pool's rows are stored, and where the work on them runs."""
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +22,20 @@ BlockFunction = Callable[["Block", Any], tuple[Any, Any]]
 _SMALL_FRAME = 2**23  # values; converting a table of this size whole costs at most 64 MB
 
 
+def count(where: Where) -> int:
+    return len(where) if isinstance(where, np.ndarray) else where.stop - where.start
+
+
+class Table(Protocol):
+    """Metadata, with a line for each row of a source."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    def read(self, where: Where, names: list[str]) -> Any:
+        """A DataFrame of some lines and columns, indexed from 0."""
+
+
 class Source(ABC):
     """A two-dimensional store of numbers. A new file format is a subclass with a ``read``."""
 
@@ -27,19 +43,23 @@ class Source(ABC):
     dtype: np.dtype
     is_sparse = False
     in_memory = False  #: whether the user handed over the values themselves
+    table: Table | None = None
+    attrs: Mapping[str, Any] = MappingProxyType({})
 
     @abstractmethod
     def read(self, where: Where) -> Any:
         """The stored values of some rows. Called from several threads at once."""
 
-    def metadata(self, where: Where) -> Any:
-        """A DataFrame that describes some rows, or None."""
-        return None
-
     @property
-    def attrs(self) -> dict[str, Any]:
-        """Facts about all rows, such as the model that embedded them."""
-        return {}
+    def is_remote(self) -> bool:
+        """Whether passes run on a cluster."""
+        return False
+
+    def on(self, scheduler: Any) -> "Source":
+        """The same rows, with passes on a Dask cluster."""
+        from skdiverse._engine.cluster import ClusterSource
+
+        return ClusterSource(self, scheduler)
 
     @property
     def values_per_row(self) -> int:
@@ -87,8 +107,37 @@ class FrameSource(Source):
         return check_array(rows, ensure_all_finite=False, ensure_min_samples=0)
 
 
+def _is_from(X: Any, module: str, kind: str) -> bool:
+    """``isinstance``, without importing an optional package that the user has not."""
+    return isinstance(X, getattr(sys.modules.get(module), kind, ()))
+
+
+def is_lazy_array(X: Any) -> bool:
+    """Whether ``X`` is an h5py, Zarr or Dask array, which converting would read whole."""
+    kinds = ("h5py", "Dataset"), ("zarr", "Array"), ("dask.array", "Array")
+    return any(_is_from(X, *kind) for kind in kinds)
+
+
+def check_layout(shape: tuple[int, ...], dtype: np.dtype, name: object) -> None:
+    if len(shape) != 2 or 0 in shape or dtype.kind not in "biuf":
+        raise ValueError(f"{name} holds {dtype} of shape {shape}, not rows of numbers.")
+
+
+def _lazy_source(X: Any, name: str) -> Source:
+    from skdiverse._engine.chunked import ChunkedSource, Hdf5Source
+
+    check_layout(X.shape, X.dtype, name)
+    if _is_from(X, "dask.array", "Array"):
+        from skdiverse._engine.dask_array import DaskSource
+
+        return DaskSource(X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X)
+    return Hdf5Source(X) if _is_from(X, "h5py", "Dataset") else ChunkedSource(X, str(X.store_path))
+
+
 def as_source(X: Any, name: str = "X") -> Source:
     """Wrap any accepted input, without reading or checking its values."""
+    if is_lazy_array(X):
+        return _lazy_source(X, name)
     if hasattr(X, "columns") and not hasattr(X, "sparse") and np.prod(X.shape) > _SMALL_FRAME:
         return FrameSource(X)
     array = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)

@@ -1,40 +1,166 @@
-"""Opening a pool."""
+"""Opening a pool, whatever it is stored in."""
 
+import glob
 import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from skdiverse._engine.pool import Pool, as_pool
-from skdiverse._engine.sources import ArraySource
+from skdiverse._engine.sources import Source, as_source
+from skdiverse.datasets._choices import check_no_gaps, natural_key
+from skdiverse.datasets._csv import CsvSource, IdColumns
+from skdiverse.datasets._folders import files_in, find_shards, open_shards, read_attrs, root_of
+from skdiverse.datasets._metadata import PARQUET_SUFFIXES, open_table
+from skdiverse.datasets._npy import open_npz
+from skdiverse.datasets._parquet import ParquetSource
+from skdiverse.datasets._stores import is_zarr, open_hdf5, open_zarr
+
+_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 
 
-class NpySource(ArraySource):
-    """A memory-mapped ``.npy`` file, which pickles by path."""
+def load_pool(
+    source: Any,
+    *,
+    column: str | None = None,
+    id_column: IdColumns = None,
+    header: bool | None = None,
+    metadata: Any = None,
+    scheduler: Any = None,
+) -> Pool:
+    """Open a pool of any size, without loading it. Nothing is ever unpickled.
 
-    in_memory = False
+    Parameters
+    ----------
+    source : path, list of paths, or array
+        A ``.npy``, ``.npz``, HDF5, Parquet, CSV or TSV file; a Zarr store; a folder, glob
+        pattern or list of ``.npy`` or Parquet shards; or a NumPy, sparse, h5py, Zarr or Dask
+        array. Folders and patterns are read in natural order, and a list in its own.
+    column : str or None, default=None
+        The array, list column or set of shards that holds the rows, if there are several.
+    id_column : str, int, list of them, or None, default=None
+        In CSV and TSV files: the numeric columns that are ids or labels, by name or by position
+        from 0, or ``"none"``. Text columns, and those named like ``id``, need no mention.
+    header : bool or None, default=None
+        In CSV and TSV files: whether the first line holds names. None finds out.
+    metadata : path, DataFrame or None, default=None
+        A Parquet, CSV or TSV table with a line for each row, in place of the source's own.
+    scheduler : str, distributed.Client or None, default=None
+        A Dask scheduler's address, or a client. Passes over the pool then run on its workers,
+        which must see the files at the same paths.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path.resolve()
-        try:
-            array = np.lib.format.open_memmap(path, mode="r")
-        except ValueError as error:
-            raise ValueError(f"Cannot read {path} as a .npy array: {error}") from error
-        if array.ndim != 2 or not array.size or array.dtype.kind not in "biuf":
-            raise ValueError(
-                f"{path} holds {array.dtype} of shape {array.shape}, not rows of numbers."
-            )
-        super().__init__(np.asarray(array))
+    Returns
+    -------
+    Pool
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.path,)
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> path = pathlib.Path(folder.name, "pool.csv")
+    >>> _ = path.write_text("word,x,y\\ncat,0.5,1.5\\ndog,0.25,2.5\\n")
+    >>> pool = load_pool(path)
+    >>> pool, pool.metadata_names
+    (<Pool of 2 x 2 float64>, ['word'])
+    >>> pool[1]
+    array([0.25, 2.5 ])
+    >>> folder.cleanup()
+    """
+    is_list = isinstance(source, list | tuple) and bool(source) and all(map(_is_path, source))
+    is_text = _is_path(source) and Path(source).suffix.lower() in _TEXT_SUFFIXES
+    if not is_text and (id_column is not None or header is not None):
+        raise ValueError("id_column and header are for CSV and TSV files only.")
+    if is_list or _is_path(source):
+        opened = _open(source, column, id_column, header, find_metadata=metadata is None)
+    else:
+        _refuse_column(column, "The source")
+        if isinstance(source, Pool) and metadata is None:
+            return as_pool(source) if scheduler is None else source.on(scheduler)
+        if isinstance(source, Pool):
+            raise ValueError("Pass metadata when the pool is first loaded.")
+        opened = as_source(source)
+    if metadata is not None:
+        name = source if _is_path(source) else "the pool"
+        metadata = Path(metadata).expanduser() if _is_path(metadata) else metadata
+        opened.table = open_table(metadata, opened.shape[0], name)
+        if isinstance(metadata, Path):
+            opened.attrs = {**opened.attrs, "image_root": str(metadata.resolve().parent)}
+    return Pool(opened if scheduler is None else opened.on(scheduler))
 
 
-def load_pool(source: Any, *, column: str | None = None) -> Pool:
-    """Open a ``.npy`` file, or wrap an array, without reading its rows."""
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _refuse_column(column: str | None, name: object) -> None:
     if column is not None:
-        raise ValueError(f"column={column!r} was given, but the source holds only one array.")
-    return (
-        Pool(NpySource(Path(source))) if isinstance(source, str | os.PathLike) else as_pool(source)
+        raise ValueError(f"{name} holds only one array, but column={column!r} was given.")
+
+
+def _open(
+    given: Any, column: str | None, id_column: IdColumns, header: bool | None, find_metadata: bool
+) -> Source:
+    is_listed = not _is_path(given)
+    paths = [Path(path).expanduser() for path in given] if is_listed else _matches(given)
+    first, is_folder = paths[0], len(paths) == 1 and paths[0].is_dir()
+    if is_folder and not is_zarr(first):
+        root = root_of(first)
+        attrs = read_attrs(root)
+        paths = find_shards(first, column)
+        if paths:
+            column = None
+        elif not (paths := files_in(first, *PARQUET_SUFFIXES)):
+            raise ValueError(
+                f"{first} holds no .npy or Parquet shards. If it holds images, run skdiverse embed."
+            )
+    else:
+        root = root_of(first.parent)
+        # A lone file is no part of whatever pool its folder holds.
+        is_shard = len(paths) > 1 or root != first.parent.absolute()
+        attrs = read_attrs(root) if is_shard else {"image_root": str(root.resolve())}
+        find_metadata &= is_shard
+
+    suffixes = {path.suffix.lower() for path in paths}
+    if suffixes == {".npy"}:
+        _refuse_column(column, first)
+        source = open_shards(paths, root if find_metadata else None, not is_listed, is_folder)
+    elif suffixes <= set(PARQUET_SUFFIXES):
+        source = parquet = ParquetSource(paths, column)
+        if not is_listed:
+            check_no_gaps(paths, list(parquet.files.lengths.values()), is_folder)
+    elif len(paths) > 1:
+        raise ValueError(
+            f"Only .npy files, or only Parquet files, can be joined, but {len(paths)} files "
+            f"ending in {', '.join(map(repr, sorted(suffixes)))} were given."
+        )
+    else:
+        source = _open_file(first, column, id_column, header)
+    source.attrs = attrs
+    return source
+
+
+def _matches(given: Any) -> list[Path]:
+    """The path itself, or else the files that it matches as a pattern."""
+    path = Path(given).expanduser()
+    if path.exists():
+        return [path]
+    if found := glob.glob(str(path), recursive=True):  # noqa: PTH207  (the pattern may be absolute)
+        return sorted(map(Path, found), key=natural_key)
+    raise FileNotFoundError(f"There is no file or folder {given}.")
+
+
+def _open_file(path: Path, column: str | None, id_column: IdColumns, header: bool | None) -> Source:
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        return open_zarr(path, column)
+    if suffix == ".npz":
+        return open_npz(path, column)
+    if suffix in _HDF5_SUFFIXES:
+        return open_hdf5(path, column)
+    if suffix in _TEXT_SUFFIXES:
+        return CsvSource(path, column, id_column, header)
+    is_pickle = suffix in (".pkl", ".pickle", ".joblib", ".pt", ".pth")
+    raise ValueError(
+        f"Cannot read {path}: {'pickles are unsafe to load' if is_pickle else 'unknown format'}. "
+        "Save the rows as .npy, .npz, .h5, Zarr, .parquet, .csv or .tsv."
     )

@@ -1,0 +1,106 @@
+"""Folders of shards, with their metadata and ``pool.json``."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from skdiverse._engine.sources import Source, Table
+from skdiverse.datasets._choices import check_no_gaps, choose, family, natural_key, shard_numbers
+from skdiverse.datasets._metadata import PARQUET_SUFFIXES, ParquetTable, check_length, open_table
+from skdiverse.datasets._npy import MappedSource, npy_header, open_npy
+
+
+def files_in(folder: Path, *suffixes: str) -> list[Path]:
+    """In natural order, without hidden files: drafts, and the ``._`` twins that macOS leaves."""
+    paths = folder.iterdir() if folder.is_dir() else ()
+    wanted = (p for p in paths if p.suffix.lower() in suffixes and not p.name.startswith("."))
+    return sorted(wanted, key=natural_key)
+
+
+def root_of(folder: Path) -> Path:
+    """The pool's own folder, for one that holds shards: ``img_emb`` is inside it."""
+    folder = folder.absolute()
+    has_siblings = any((folder.parent / name).exists() for name in ("metadata", "pool.json"))
+    return folder.parent if has_siblings and folder.name.endswith("emb") else folder
+
+
+def read_attrs(folder: Path) -> dict[str, Any]:
+    path, attrs = folder / "pool.json", {}
+    if path.exists():
+        try:
+            attrs = dict(json.loads(path.read_text("utf-8-sig")))
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"Cannot read {path} as a JSON object: {error}") from error
+    if attrs.get("complete") is False:
+        raise ValueError(f"The embedding of {folder} is unfinished: run skdiverse embed again.")
+    return {**attrs, "image_root": str((folder / attrs.get("image_root", ".")).resolve())}
+
+
+def find_shards(folder: Path, column: str | None) -> list[Path]:
+    """The one family of ``.npy`` files in the folder, or a level below, that ``column`` names."""
+    families: dict[str, list[Path]] = {}
+    inner = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    for place in (folder, *inner):
+        found: dict[str, list[Path]] = {}
+        for path in files_in(place, ".npy"):
+            found.setdefault(family(path), []).append(path)
+        for name, paths in found.items():
+            if place != folder:
+                name = place.name if len(found) == 1 else f"{place.name}/{name}"
+            families[name if name not in families else f"{name}/"] = paths
+    if len(families) > 1:  # labels and ids are no candidates
+        families = {name: paths for name, paths in families.items() if npy_header(paths[0]).is_rows}
+    if not families:
+        return []
+    try:
+        return families[choose(families, column, folder, "set of shards")]
+    except ValueError as error:
+        raise ValueError(f"{error} To join files, give a pattern such as '*.npy'.") from None
+
+
+def open_shards(paths: Sequence[Path], root: Path | None, check_gaps: bool, whole: bool) -> Source:
+    """Open shards with the metadata in ``root``. ``whole`` says that none was left out by choice."""
+    arrays = [open_npy(path) for path in paths]
+    lengths = [array.shape[0] for array in arrays]
+    if check_gaps:
+        check_no_gaps(paths, lengths, whole)
+    source = MappedSource(arrays)
+    if root is not None and len({path.parent for path in paths}) == 1:
+        source.table = _find_metadata(paths, lengths, root, whole)
+    return source
+
+
+def _find_metadata(
+    shards: Sequence[Path], lengths: list[int], root: Path, whole: bool
+) -> Table | None:
+    folder = shards[0].parent
+    if whole:
+        for place in (root, folder):
+            for path in files_in(place, *PARQUET_SUFFIXES, ".csv", ".tsv"):
+                if path.stem.lower() == "metadata":
+                    return open_table(path, sum(lengths), folder)
+    numbers = shard_numbers(shards)
+    for place in (root / "metadata", folder):
+        paths = files_in(place, *PARQUET_SUFFIXES)
+        if place == folder:  # other tables may lie here, so their names must say what they are
+            paths = [
+                path for path in paths if family(path) in (family(shards[0]), "metadata", "meta")
+            ]
+        if not paths or numbers is None:
+            continue
+        by_number = dict(zip(shard_numbers(paths) or [], paths, strict=False))
+        for number, shard in zip(numbers, shards, strict=True):
+            if number not in by_number:
+                raise ValueError(f"{shard} has no metadata: {place} lacks file {number}.")
+        if whole and (extra := set(by_number) - set(numbers)):
+            raise ValueError(
+                f"Shard {min(extra)} is missing, though {by_number[min(extra)]} is there."
+            )
+        table = ParquetTable([by_number[number] for number in numbers])
+        for (path, n_lines), shard, n_rows in zip(
+            table.lengths.items(), shards, lengths, strict=True
+        ):
+            check_length(path, n_lines, shard, n_rows)
+        return table
+    return None

@@ -1,0 +1,128 @@
+"""Tables with a line for each row of a pool, read only where they are asked for."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skdiverse._engine.extras import require
+from skdiverse._engine.parts import bounds_of, pieces
+from skdiverse._engine.sources import Table, Where
+from skdiverse._engine.tables import as_numbers, is_number, read_table
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+
+_NOT_A_QUANTITY = re.compile(r"0\d+|\+\d+|\d{16,}")  # an id such as 007 must come back unchanged
+
+
+class Columns:
+    """Columns in memory, or one-dimensional arrays in a file."""
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        self.columns, self.names = columns, list(columns)
+
+    def __len__(self) -> int:
+        return len(self.columns[self.names[0]]) if self.names else 0
+
+    def read(self, where: Where, names: list[str]) -> Any:
+        pandas = require("pandas", extra="io")
+        return pandas.DataFrame({name: _decoded(self.columns[name][where]) for name in names})
+
+
+def _decoded(values: Any) -> Any:
+    if isinstance(values, np.ndarray) and len(values) and isinstance(values[0], bytes):
+        return [value.decode(errors="backslashreplace") for value in values]
+    return values
+
+
+def typed(cells: Sequence[str], path: Path, name: str) -> np.ndarray:
+    """A column of text as numbers or truth values, if that is what all its cells are."""
+    filled = [cell for cell in cells if cell]
+    if filled and all(is_number(cell) and not _NOT_A_QUANTITY.fullmatch(cell) for cell in filled):
+        numbers = as_numbers(cells, path, name)
+        is_whole = all(cell.lstrip("-").isdigit() for cell in cells)
+        return numbers.astype(np.int64) if is_whole else numbers
+    if filled and all(cell.lower() in ("true", "false") for cell in cells):
+        return np.array([cell.lower() == "true" for cell in cells])
+    return np.array([cell or None for cell in cells], object)
+
+
+@contextmanager
+def parquet_file(path: Path, footer: Any = None) -> Iterator[Any]:
+    parquet, arrow = require("pyarrow.parquet", extra="io"), require("pyarrow", extra="io")
+    try:
+        # With a buffer, a large row group is read a page at a time.
+        with parquet.ParquetFile(
+            path, metadata=footer, buffer_size=2**20, pre_buffer=False
+        ) as file:
+            yield file
+    except FileNotFoundError:
+        raise
+    except (arrow.ArrowException, OSError) as error:
+        raise ValueError(f"Cannot read {path} as Parquet: {error}") from error
+
+
+class ParquetTable:
+    """Parquet files, end to end. Only the row groups and columns that are needed are read."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.groups: list[tuple[Path, int]] = []
+        self.group_lengths: list[int] = []
+        self.lengths, self.schemas = {}, {}
+        for path in paths:
+            with parquet_file(path) as file:
+                self.lengths[path], self.schemas[path] = file.metadata.num_rows, file.schema_arrow
+                for group in range(file.num_row_groups):
+                    self.groups.append((path.resolve(), group))
+                    self.group_lengths.append(file.metadata.row_group(group).num_rows)
+            if odd := set(self.schemas[path].names) ^ set(self.schemas[paths[0]].names):
+                raise ValueError(f"{path} and {paths[0]} differ in the column {min(odd)!r}.")
+        self.schema = self.schemas[paths[0]]
+        self.names: list[str] = list(self.schema.names)
+        self._bounds = bounds_of(self.group_lengths)
+
+    def __len__(self) -> int:
+        return int(self._bounds[-1])
+
+    def read(self, where: Where, names: list[str]) -> Any:
+        require("pandas", extra="io")
+        arrow = require("pyarrow", extra="io")
+        wanted, tables = pieces(self._bounds, where), []
+        for piece in wanted:
+            path, group = self.groups[piece.part]
+            with parquet_file(path) as file:
+                table = file.read_row_group(group, names, use_threads=False).select(names)
+                tables.append(table.take(np.r_[piece.rows]))
+        if not tables:
+            tables = [self.schema.empty_table().select(names)]
+        table = arrow.concat_tables(tables, promote_options="permissive")
+        if wanted and isinstance(wanted[0].place, np.ndarray):
+            table = table.take(np.argsort(np.concatenate([piece.place for piece in wanted])))
+        # Integer ids with gaps would lose digits as floats.
+        return table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+
+
+def open_table(metadata: Any, n_rows: int, pool_name: object) -> Table:
+    """A file or DataFrame with a line for each row."""
+    table: Columns | ParquetTable
+    if isinstance(metadata, Path) and metadata.suffix.lower() in PARQUET_SUFFIXES:
+        table = ParquetTable([metadata])
+    elif isinstance(metadata, Path):
+        columns = read_table(metadata)
+        table = Columns({name: typed(cells, metadata, name) for name, cells in columns.items()})
+    elif hasattr(metadata, "columns"):
+        table = Columns({str(name): metadata[name].to_numpy() for name in metadata.columns})
+    else:
+        raise ValueError(f"metadata must be a path or a DataFrame, not {type(metadata).__name__}.")
+    check_length(
+        metadata if isinstance(metadata, Path) else "metadata", len(table), pool_name, n_rows
+    )
+    return table
+
+
+def check_length(name: object, n_lines: int, pool_name: object, n_rows: int) -> None:
+    if n_lines != n_rows:
+        raise ValueError(f"{name} describes {n_lines:,} rows, but {pool_name} has {n_rows:,}.")

@@ -1,0 +1,102 @@
+"""HDF5 files and Zarr stores. One-dimensional arrays beside the rows are their metadata."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skdiverse._engine.chunked import ChunkedSource, Hdf5Source
+from skdiverse._engine.extras import require
+from skdiverse._engine.sources import Source, Where, check_layout, count
+from skdiverse.datasets._choices import choose
+from skdiverse.datasets._metadata import Columns
+from skdiverse.datasets._npy import MappedSource, RawArray
+
+_STRETCH = 2**20  # metadata values read at once
+
+
+def _choose_rows(
+    arrays: Mapping[str, Any], column: str | None, path: Path
+) -> tuple[str, list[str]]:
+    """The name of the rows, and of the columns that describe them."""
+    candidates = [name for name, a in arrays.items() if a.ndim == 2 and a.dtype.kind in "biuf"]
+    name = choose(
+        candidates, column and column.strip("/"), path, "two-dimensional array of numbers"
+    )
+    check_layout(arrays[name].shape, arrays[name].dtype, f"{name} in {path}")
+    return name, [
+        other
+        for other, array in arrays.items()
+        if array.shape == arrays[name].shape[:1]
+        and array.dtype.kind != "V"
+        and other.rpartition("/")[0] == name.rpartition("/")[0]
+    ]
+
+
+@dataclass(frozen=True)
+class _ZarrColumn:
+    array: Any
+
+    def __getitem__(self, where: Where) -> np.ndarray:
+        values = self.array[where]
+        return values.astype(object) if values.dtype.kind == "T" else values
+
+
+@dataclass(frozen=True)
+class _Hdf5Column:
+    path: Path
+    name: str
+
+    def __getitem__(self, where: Where) -> np.ndarray:
+        with require("h5py", extra="io").File(self.path, "r") as file:
+            dataset = file[self.name]
+            if isinstance(where, slice):
+                return dataset[where]
+            # h5py takes only ascending lists of positions, and those slowly.
+            values = np.empty(count(where), dataset.dtype)
+            for stretch in np.unique(where // _STRETCH):
+                inside = where // _STRETCH == stretch
+                first, last = where[inside].min(), where[inside].max()
+                values[inside] = dataset[first : last + 1][where[inside] - first]
+            return values
+
+
+def open_hdf5(path: Path, column: str | None) -> Source:
+    h5py = require("h5py", extra="io")
+    try:
+        file = h5py.File(path.resolve(), "r")
+    except OSError as error:
+        raise ValueError(f"Cannot read {path} as HDF5: {error}") from error
+    names: list[str] = []
+    file.visit(names.append)
+    arrays = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
+    name, beside = _choose_rows(arrays, column, path)
+    rows, source = arrays[name], None
+    is_plain = rows.id.get_storage_size() and rows.id.get_type() == h5py.h5t.py_create(rows.dtype)
+    if is_plain and not file.userblock_size and (offset := rows.id.get_offset()) is not None:
+        # Values that lie in one piece are mapped, since h5py reads on one thread at a time.
+        source = MappedSource([RawArray(path.resolve(), offset, rows.shape, rows.dtype)])
+    opened = source or Hdf5Source(rows)
+    opened.table = Columns({n.rpartition("/")[2]: _Hdf5Column(path.resolve(), n) for n in beside})
+    return opened
+
+
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def open_zarr(path: Path, column: str | None) -> Source:
+    zarr = require("zarr", extra="io")
+    try:
+        root = zarr.open(path.resolve(), mode="r")
+        is_group = isinstance(root, zarr.Group)
+        members = root.members(max_depth=None) if is_group else [(path.stem, root)]
+    except (ValueError, OSError) as error:
+        raise ValueError(f"Cannot read {path} as Zarr: {error}") from error
+    arrays = {name: member for name, member in sorted(members) if isinstance(member, zarr.Array)}
+    name, beside = _choose_rows(arrays, column, path)
+    source = ChunkedSource(arrays[name], f"{name} in {path}")
+    source.table = Columns({n.rpartition("/")[2]: _ZarrColumn(arrays[n]) for n in beside})
+    return source
