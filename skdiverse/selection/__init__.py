@@ -4,6 +4,7 @@ from skdiverse.selection._base import SubsetSelector
 from skdiverse.selection._greedy_ed import GreedyEDSelector
 from skdiverse.selection._kcenter import KCenterSelector
 from skdiverse.selection._kmeans import KMeansSelector
+from skdiverse.selection._margin import MarginSelector
 from skdiverse.selection._random import RandomSelector
 from skdiverse.selection._request import Request
 from skdiverse.selection._stratified import StratifiedSelector
@@ -15,6 +16,7 @@ STRATEGIES: dict[str, type[SubsetSelector]] = {
     "k-means": KMeansSelector,
     "k-center": KCenterSelector,
     "greedy-ed": GreedyEDSelector,
+    "margin": MarginSelector,
 }
 
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     "GreedyEDSelector",
     "KCenterSelector",
     "KMeansSelector",
+    "MarginSelector",
     "RandomSelector",
     "Request",
     "StratifiedSelector",
