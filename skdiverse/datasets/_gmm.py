@@ -53,23 +53,39 @@ def make_gmm_pool(
     """
     check_count(n_samples, "n_samples")
     check_count(n_clusters, "n_clusters")
-    check_count(n_features, "n_features")
-    center_scale = (check_number(center_variance, "center_variance") / n_features) ** 0.5
-    cluster_scale = (check_number(cluster_variance, "cluster_variance") / n_features) ** 0.5
     weights = np.arange(1.0, n_clusters + 1) ** -check_number(tail, "tail")
 
     rng = generator(random_state)
-    centers = rng.standard_normal((n_clusters, n_features), np.float32) * center_scale
+    centers = draw_centers(n_clusters, n_features, center_variance, rng)
     sizes = apportion(n_samples, weights, np.full(n_clusters, n_samples), rng)
     labels = rng.permutation(np.repeat(np.arange(n_clusters), sizes))
-    X = np.empty((n_samples, n_features), np.float32)
+    X = draw_rows(centers, labels, cluster_variance, rng)
+    return (X, labels, centers) if return_centers else (X, labels)
+
+
+def draw_centers(
+    n_clusters: int, n_features: int, variance: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Centres around the origin. ``variance`` is summed over the columns."""
+    check_count(n_features, "n_features")
+    scale = (check_number(variance, "center_variance") / n_features) ** 0.5
+    return rng.standard_normal((n_clusters, n_features), np.float32) * scale
+
+
+def draw_rows(
+    centers: np.ndarray, labels: np.ndarray, variance: float, rng: np.random.Generator
+) -> np.ndarray:
+    """A row around ``centers[label]`` for each label. ``variance`` is summed over the columns."""
+    n_features = centers.shape[1]
+    scale = (check_number(variance, "cluster_variance") / n_features) ** 0.5
+    X = np.empty((len(labels), n_features), np.float32)
 
     def fill(job: tuple[slice, np.random.Generator]) -> None:
         cut, child = job
         child.standard_normal(dtype=np.float32, out=X[cut])
-        X[cut] *= cluster_scale
+        X[cut] *= scale
         X[cut] += centers[labels[cut]]
 
-    cuts = list(batches(n_samples, max(2**20 // n_features, 1)))
+    cuts = list(batches(len(labels), max(2**20 // n_features, 1)))
     list(parallel_map(fill, list(zip(cuts, rng.spawn(len(cuts)), strict=True))))
-    return (X, labels, centers) if return_centers else (X, labels)
+    return X

@@ -1,0 +1,69 @@
+"""A user's own stimulus set, standing in for a selector in `selection_curve`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skdiverse._engine.containers import indexable
+from skdiverse._engine.lazy import pooled, read_rows
+from skdiverse._engine.partition import find_stimuli
+from skdiverse._engine.rows import batches
+from skdiverse._engine.search import k_nearest
+from skdiverse._engine.space import check_same_space
+from skdiverse._engine.threads import threads
+from skdiverse.model_selection._base import stimulus_features
+from skdiverse.model_selection._experiment import Examples, Experiment
+
+
+@dataclass(frozen=True)
+class FixedSet:
+    """Rows of some ``X`` and ``y``. Each shares the fate of one row of the pool, its anchor."""
+
+    X: Any
+    y: Any
+    rows: np.ndarray
+    stimulus: np.ndarray
+    anchor: np.ndarray
+
+    @classmethod
+    def of(cls, given: Any, name: str, experiment: Experiment) -> "FixedSet":
+        if isinstance(given, tuple) and len(given) == 2 and not np.isscalar(given[0]):
+            return cls._from_outside(*given, name, experiment)
+        stimuli, n_rows = experiment.stimuli, len(experiment.features)
+        chosen = np.asarray(given) if hasattr(given, "__len__") else np.empty(0)
+        if chosen.dtype == bool and chosen.shape == (n_rows,):
+            chosen = np.flatnonzero(chosen)
+        if chosen.ndim != 1 or chosen.dtype.kind not in "iu":
+            raise ValueError(
+                f"{name!r} must be a selector, positions in X, a mask of its {n_rows} rows, or a "
+                "tuple (X, y) of stimuli and responses from elsewhere."
+            )
+        if len(outside := chosen[(chosen < 0) | (chosen >= n_rows)]):
+            raise ValueError(f"{name!r} names row {outside[0]}, but X has {n_rows} rows.")
+        rows = stimuli.rows(stimuli.of_row[chosen])
+        return cls(experiment.X, experiment.y, rows, stimuli.of_row[rows], anchor=rows)
+
+    @classmethod
+    def _from_outside(cls, X: Any, y: Any, name: str, experiment: Experiment) -> "FixedSet":
+        X, y, pool = indexable(pooled(X)), indexable(pooled(y)), experiment.features
+        features = stimulus_features(X, y, experiment.stimulus, "stimulus")
+        check_same_space(features.attrs, features.shape[1], repr(name), pool)
+        with threads():
+            stimuli = find_stimuli(features, name=repr(name))
+            parts = (stimuli.first[cut] for cut in batches(len(stimuli.first), 16384))
+            nearest = np.concatenate([k_nearest(pool, features.take(p), 1)[0][:, 0] for p in parts])
+        return cls(X, y, np.arange(len(features)), stimuli.of_row, nearest[stimuli.of_row])
+
+    def usable(self, train: np.ndarray) -> np.ndarray:
+        """Its stimuli on the training side of a split."""
+        return np.unique(self.stimulus[train[self.anchor]])
+
+    def draws(self, train: np.ndarray, sizes: Sequence[int], seed: int) -> Iterator[Examples]:
+        """A random part of each ascending size, for as long as there are enough stimuli."""
+        order = np.random.default_rng(seed).permutation(self.usable(train))
+        for size in sizes:
+            if size <= len(order):
+                rows = self.rows[np.isin(self.stimulus, order[:size]) & train[self.anchor]]
+                yield read_rows(self.X, rows), read_rows(self.y, rows)
