@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from skdiverse._engine.extras import require
+from skdiverse._engine.tables import find_column
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -75,7 +76,7 @@ def load_image(source: str | os.PathLike[str] | IO[bytes], *, min_side: int | No
             ImageOps.exif_transpose(image, in_place=True)
             picture = as_rgb(image).copy()  # a plain image, which outlives its file
     except pillow.UnidentifiedImageError:
-        raise UnreadableImageError(source, f"not one of {', '.join(_FORMATS)}") from None
+        raise UnreadableImageError(source, "no image, or of a kind that is not read") from None
     except MemoryError:
         raise
     except Exception as error:  # decoders raise nearly any type on a damaged file
@@ -129,11 +130,12 @@ def image_root(pool: Any) -> Path:
 
 def image_paths(pool: Any, rows: Any) -> list[Path]:
     """Return the image file of each of the pool's `rows`, from the metadata column ``path``."""
-    metadata = pool[np.asarray(rows)].metadata
-    if metadata is None or "path" not in metadata:
+    column = find_column(pool.metadata_names, "path")
+    if column is None:
         raise ValueError(
             "The pool does not say where its images are: its metadata needs a column 'path', "
             "as `skdiverse embed` writes it."
         )
+    paths = pool[np.asarray(rows)].read_metadata([column])[column]
     root = image_root(pool)
-    return [root / str(path) for path in metadata["path"]]
+    return [root / str(path) for path in paths]

@@ -19,6 +19,7 @@ from skdiverse._engine.pool import Block, Pool
 from skdiverse._engine.space import check_same_space
 from skdiverse.curation.calibration import Estimate
 from skdiverse.datasets import load_pool
+from skdiverse.metrics import subspace_coverage
 
 _FORMAT = "skdiverse filter 1"
 
@@ -127,8 +128,6 @@ def kept_coverage(pool: Any, exclude: Any, *, n_rows: int = 6000, random_state: 
     >>> round(kept_coverage(X, exclude=np.arange(4000) < 2000), 1)
     0.5
     """
-    from skdiverse.metrics import subspace_coverage
-
     pool = load_pool(pool)
     kept = ~check_mask(exclude, "exclude", len(pool))
     rows = np.sort(random_rows(kept, check_count(n_rows, "n_rows"), generator(random_state)))

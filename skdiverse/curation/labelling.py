@@ -140,7 +140,7 @@ class LabellingProject:
         if n_clusters == "auto":
             n_clusters = min(400, max(len(sample) // 25, 1))
         check_finite(loaded, "the pool")
-        project = cls.__new__(cls)
+        project, seed = cls.__new__(cls), draw_seed(rng)
         project.pool, project._learner = loaded, Learner(loaded, sample)
         found = cluster_labels(load_pool(project._learner.features), n_clusters, rng)
         project._setup = Setup(
@@ -149,7 +149,7 @@ class LabellingProject:
             float(target_precision),
             int(n_seeds),
             int(sample_size),
-            draw_seed(rng),
+            seed,
             sample,
             np.unique(found, return_inverse=True)[1],
             exclude,

@@ -100,7 +100,9 @@ class Learner:
         """The size of the log-odds of each sampled row: the lower, the higher its entropy."""
         with threads():
             coef, intercept = self._fit(labels)
-            return np.abs(self.features @ coef.astype(np.float32) + intercept)
+            coef, cuts = coef.astype(np.float32), list(batches(len(self.features), 16384))
+            scores = parallel_map(lambda cut: self.features[cut] @ coef, cuts)
+            return np.abs(np.concatenate(list(scores)) + intercept)
 
     def curve(self, labels: Labels) -> LearningCurve:
         """Cross-validate over a person's labels; seeds are always trained on, never scored."""

@@ -17,7 +17,7 @@ def naive_threshold(scores, labels, target):
     return None
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=40)
 @given(st.integers(0, 2**32), st.integers(1, 200), st.sampled_from([0.5, 0.7, 0.9]))
 def test_the_threshold_is_the_lowest_whose_bound_meets_the_target(seed, n, target):
     rng = np.random.default_rng(seed)

@@ -29,7 +29,7 @@ def calibrated(pool, folder=None, truth=TRUTH, **options):
     return project
 
 
-@settings(max_examples=20, deadline=None, derandomize=True)
+@settings(max_examples=20)
 @given(st.integers(0, 2**32), st.integers(20, 400), st.integers(1, 40))
 def test_the_fast_logistic_regression_is_scikit_learns(seed, n, d):
     rng = np.random.default_rng(seed)
@@ -151,7 +151,7 @@ def test_a_saved_filter_applies_to_another_pool_of_the_same_model(tmp_path):
     exclude = loaded.exclude_mask(pool("second", other, "a"))
     np.testing.assert_array_equal(exclude, fitted.exclude_mask(other.astype("f4")))
     assert (loaded.precision, loaded.criterion) == (fitted.precision, fitted.criterion)
-    assert truth[~exclude].mean() >= 0.9
+    assert truth[~exclude].mean() == pytest.approx(loaded.precision.value, abs=0.03)
     with pytest.raises(ValueError, match="model='b'"):
         loaded.exclude_mask(pool("third", other, "b"))
     with pytest.raises(ValueError, match="7 columns"):

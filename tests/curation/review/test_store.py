@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from skdiverse.curation.review import store as store_module
@@ -14,7 +14,6 @@ from skdiverse.curation.review.store import ConflictError, Store
 ACTIONS = st.dictionaries(st.sampled_from([1, 2, "1", "'; --"]), st.integers(0, 2), min_size=1)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.lists(st.none() | ACTIONS, max_size=12))
 def test_undo_walks_back_through_the_states(steps):
     store, states = Store(None), [{}]
