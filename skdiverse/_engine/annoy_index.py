@@ -22,22 +22,27 @@ def build(index: Any, pool: Pool, frame: Frame, n_trees: int, seed: int) -> None
     index.set_seed(seed)
     with progress(len(pool), "Indexing", transient=True) as advance:
         for cut in batches(len(pool), max(2**22 // pool.shape[1], 1)):
-            placed = dense(frame.place(pool.take(np.arange(cut.start, cut.stop))))
+            placed = dense(frame.place(pool.read(cut)))
             for position, row in enumerate(placed, cut.start):
                 index.add_item(position, row.tolist())
             advance(len(placed))
     index.build(n_trees, n_jobs=1)  # more threads would build other trees each time
 
 
-def query(index: Any, frame: Frame, queries: Rows, k: int, search_k: int = -1) -> np.ndarray:
-    """Positions of ``k`` near rows for each query, with -1 where Annoy returned too few."""
+def query(
+    index: Any, frame: Frame, queries: Rows, k: int, search_k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions of ``k`` near rows for each query, and distances. Missing rows are -1."""
+    shape = queries.shape[0], k
+    positions, distances = np.full(shape, -1), np.full(shape, np.inf)
 
-    def neighbours(i: int) -> list[int]:
+    def answer(i: int) -> None:
         vector = dense(frame.place(queries, np.array([i])))[0].tolist()
-        found = index.get_nns_by_vector(vector, k, search_k)
-        return found + [-1] * (k - len(found))
+        found, gaps = index.get_nns_by_vector(vector, k, search_k, include_distances=True)
+        positions[i, : len(found)], distances[i, : len(found)] = found, gaps
 
-    return np.array(list(parallel_map(neighbours, range(queries.shape[0]))), np.intp)
+    list(parallel_map(answer, range(shape[0])))
+    return positions, distances / frame.scale
 
 
 def annoy_search(
@@ -47,5 +52,5 @@ def annoy_search(
     frame, order = Frame.of(pool), rng.permutation(len(pool))  # Annoy gives ties to early items
     build(index, pool[order], frame, n_trees, draw_seed(rng))
     # Annoy's default looks at one leaf, which often lacks the centroid's own cluster.
-    found = query(index, frame, centroids, 1, search_k=100 * n_trees)[:, 0]
+    found = query(index, frame, centroids, 1, search_k=100 * n_trees)[0][:, 0]
     return np.where(found < 0, -1, order[found])

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -110,7 +110,7 @@ class TextTable:
     def _count_titles(lines: Sequence[Line], width: int) -> int:
         """Titles fill few cells and start with text, however a spreadsheet has padded them."""
         fullest = max(_filled(line.cells) for line in lines)
-        for i, (line, below) in enumerate(zip(lines, lines[1:], strict=False)):
+        for i, (line, below) in enumerate(pairwise(lines)):
             first = next(cell for cell in line.cells if cell.strip())
             if width == 1:
                 is_title = not is_number(below.cells[0]) and is_number(lines[-1].cells[0])

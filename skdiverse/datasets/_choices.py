@@ -46,7 +46,7 @@ def shard_numbers(paths: Sequence[Path]) -> list[int] | None:
 
 
 def check_no_gaps(paths: Sequence[Path], lengths: Sequence[int], whole: bool) -> None:
-    """A lost shard would shift every later row. A ``whole`` folder must also start and end right."""
+    """A lost shard would shift every later row. A ``whole`` folder must start and end right."""
     numbers = shard_numbers(paths)
     if numbers is None:
         return

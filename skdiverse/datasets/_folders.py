@@ -60,7 +60,7 @@ def find_shards(folder: Path, column: str | None) -> list[Path]:
 
 
 def open_shards(paths: Sequence[Path], root: Path | None, check_gaps: bool, whole: bool) -> Source:
-    """Open shards with the metadata in ``root``. ``whole`` says that none was left out by choice."""
+    """Open shards with the metadata in ``root``. ``whole`` says that none was left out."""
     arrays = [open_npy(path) for path in paths]
     lengths = [array.shape[0] for array in arrays]
     if check_gaps:
