@@ -140,4 +140,7 @@ def _sparse_sums(rows: Rows) -> tuple[float, float]:
     short, long = (rows, rows.T.tocsr()) if width > n_rows else (rows.T.tocsr(), rows)
     cuts = list(batches(short.shape[0], max(_TILE_VALUES // short.shape[0], 1)))
     squares = sum(parallel_map(lambda cut: np.sum((short[cut] @ long).data ** 2), cuts))
-    return rows.data @ rows.data - offset, squares - 2 * n_rows * along_mean @ along_mean + offset**2
+    return (
+        rows.data @ rows.data - offset,
+        squares - 2 * n_rows * along_mean @ along_mean + offset** 2,
+    )

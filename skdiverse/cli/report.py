@@ -1,0 +1,90 @@
+"""``skdiverse report``: how well sets cover a pool, as one HTML file."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from skdiverse.cli._pools import add_pool_options, opened_pool
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("pool", help="the rows to cover: a file, or a folder of shards")
+    add("picks", nargs="*", help="sets of the pool's rows, as 'skdiverse select' writes them")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        type=_named_path,
+        metavar="NAME=EMBEDDINGS",
+        help="a set from outside the pool; may be repeated",
+    )
+    add("-o", "--output", default="report.html", metavar="FILE", help="default: report.html")
+    add("--gaps", metavar="CSV", help="also list the central rows of every missed cluster")
+    add("--title", default="Coverage report")
+    add("--captions", metavar="COLUMN", help="the metadata column that describes a row")
+    add("--images", metavar="COLUMN", help="the metadata column of image files (default: path)")
+    add("--clusters", type=int, metavar="N", help="default: 1,000, or a tenth of a small pool")
+    add("--min-count", type=int, default=1, metavar="N", help="rows that reach a cluster (1)")
+    add("--random", type=int, default=10, metavar="N", help="random sets to compare with (10)")
+    add("--max-rows", type=int, default=200_000, metavar="N", help="pool rows to measure (200,000)")
+    add("--metric", choices=("euclidean", "cosine"), default="euclidean")
+    add("--seed", type=int, default=0)
+    add_pool_options(parser)
+
+
+def _named_path(text: str) -> tuple[str, str]:
+    name, _, path = text.partition("=")
+    if not name or not path:
+        raise argparse.ArgumentTypeError(f"expected NAME=FILE, such as nsd=nsd.npy, not {text!r}")
+    return name, str(Path(path).expanduser())  # a shell leaves "~" alone after "="
+
+
+def _check_paths(args: argparse.Namespace) -> None:
+    if not args.picks and not args.set:
+        raise ValueError("Nothing to report on: give a file of picks, or --set NAME=EMBEDDINGS.")
+    inputs = [args.pool, args.metadata, *args.picks, *(path for _, path in args.set)]
+    taken = {Path(path).resolve() for path in inputs if path}
+    for output in (args.output, args.gaps):
+        if output and Path(output).resolve() in taken:
+            raise ValueError(f"{output} is an input. Write to another file.")
+
+
+def _read_sets(args: argparse.Namespace, n_rows: int) -> dict[str, Any]:
+    from skdiverse._engine.picks import read_picks
+    from skdiverse.datasets import load_pool
+
+    names = [Path(path).stem for path in args.picks]
+    if len(set(names)) < len(names):
+        names = args.picks
+    names = [*names, *(name for name, _ in args.set)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"Two sets are called {twice[0]!r}.")
+    sets: list[Any] = [read_picks(path, n_rows) for path in args.picks]
+    return dict(zip(names, sets + [load_pool(path) for _, path in args.set], strict=True))
+
+
+def run(args: argparse.Namespace) -> None:
+    _check_paths(args)
+    from skdiverse.inspection import write_report
+
+    with opened_pool(args.pool, args) as pool:
+        table = write_report(
+            _read_sets(args, len(pool)),
+            pool,
+            args.output,
+            title=args.title,
+            captions=args.captions,
+            images=args.images,
+            gaps_csv=args.gaps,
+            n_clusters="auto" if args.clusters is None else args.clusters,
+            min_count=args.min_count,
+            n_random=args.random,
+            max_rows=args.max_rows,
+            metric=args.metric,
+            random_state=args.seed,
+            verbose=sys.stderr.isatty(),
+        )
+    print(table.attrs["headline"])
+    print(f"Wrote {args.output}" + (f" and {args.gaps}" if args.gaps else ""))

@@ -1,0 +1,97 @@
+"""What the report shows of a pool's row: its id, its caption and its picture."""
+
+import base64
+import warnings
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdiverse._engine.containers import n_rows_of, take_rows
+from skdiverse._engine.images import image_paths, thumbnail
+from skdiverse._engine.pool import Pool
+from skdiverse._engine.tables import find_column
+from skdiverse._engine.threads import parallel_map
+
+_CAPTION_COLUMNS = "caption", "text", "title", "description", "word", "label", "name"
+_ID_COLUMNS = "id", "image_id", "sample_id", "key"
+_PIXELS = 144
+
+
+class Example(NamedTuple):
+    row: int
+    id: str
+    caption: str
+
+
+class Examples:
+    """Looks up rows in the pool's metadata, or in what the user gave in its place."""
+
+    def __init__(self, pool: Pool, captions: Any = None, images: Any = None) -> None:
+        self._pool, self._captions, self._images = pool, captions, images
+        names = pool.metadata_names
+        for name, given in (("captions", captions), ("images", images)):
+            if isinstance(given, str):
+                if find_column(names, given) is None:
+                    raise ValueError(f"The pool's metadata has no column {given!r}, only {names}.")
+            elif given is not None and n_rows_of(given) != len(pool):
+                raise ValueError(
+                    f"{name} has {n_rows_of(given)} entries, but the pool has {len(pool)} rows."
+                )
+        self._ids = _first_of(names, _ID_COLUMNS)
+        if captions is None:
+            others = [name for name in names if name != self._ids]
+            self._captions = _first_of(names, [*_CAPTION_COLUMNS, "path", *others[:1]])
+
+    def describe(self, rows: np.ndarray) -> list[Example]:
+        ids, captions = self._texts(self._ids, rows), self._texts(self._captions, rows)
+        if isinstance(self._captions, str) and self._captions.lower() == "path":
+            # The folders on the author's disk are no business of the reader's.
+            captions = [PureWindowsPath(path).name for path in captions]
+        return [Example(*each) for each in zip(rows.tolist(), ids, captions, strict=True)]
+
+    def pictures(self, rows: np.ndarray) -> dict[int, str]:
+        """A thumbnail, as a data URL, for each of the rows that has a readable image."""
+        if self._images is None:
+            has_paths = len(rows) and "path" in self._pool.metadata_names
+            paths = image_paths(self._pool, rows) if has_paths else []
+        else:
+            root = self._pool.attrs.get("image_root", "") if isinstance(self._images, str) else ""
+            paths = [Path(root, path) for path in self._texts(self._images, rows)]
+        found = dict(zip(rows.tolist(), parallel_map(_data_url, paths), strict=False))
+        if faults := [each for each in found.values() if isinstance(each, OSError)]:
+            warnings.warn(
+                f"{len(faults)} of {len(found)} example rows have no thumbnail. {faults[0]}",
+                stacklevel=4,
+            )
+        return {row: url for row, url in found.items() if isinstance(url, str)}
+
+    def _texts(self, source: Any, rows: np.ndarray) -> list[str]:
+        if source is None or not len(rows):
+            return [""] * len(rows)
+        if isinstance(source, str):
+            column = find_column(self._pool.metadata_names, source)
+            values = self._pool[rows].read_metadata([column])[column]
+        else:
+            values = take_rows(source, rows)
+        return [_as_text(value) for value in values]
+
+
+def _first_of(names: Sequence[str], wanted: Sequence[str]) -> str | None:
+    return next(filter(None, (find_column(names, name) for name in wanted)), None)
+
+
+def _as_text(value: Any) -> str:
+    import pandas
+
+    if pandas.isna(value) is True:
+        return ""
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _data_url(path: Path) -> str | OSError:
+    try:
+        return f"data:image/jpeg;base64,{base64.b64encode(thumbnail(path, _PIXELS)).decode()}"
+    except OSError as error:
+        return error

@@ -1,0 +1,47 @@
+"""A comparison in words."""
+
+from typing import Any, NamedTuple
+
+from skdiverse.inspection._comparison import Comparison
+
+_THAN_RANDOM = {
+    "better": ", more than random sets do",
+    "worse": ", fewer than random sets do",
+    "as random": ", as random sets do",
+    "n/a": "",
+}
+
+
+class Judgement(NamedTuple):
+    """A set's standing on one group of metrics."""
+
+    verdict: str  #: better, worse, mixed, "as random" or "n/a"
+    better: list[str]  #: the labels of the metrics on which it beats random sets
+    worse: list[str]
+
+
+def judgement(comparison: Comparison, name: Any, group: str) -> Judgement:
+    readings = comparison.readings[name]
+    verdicts = {m.label: readings[m.key].verdict for m in comparison.measures if m.group == group}
+    better, worse = (
+        [label for label, verdict in verdicts.items() if verdict == side]
+        for side in ("better", "worse")
+    )
+    if better or worse:
+        return Judgement(
+            "mixed" if better and worse else "better" if better else "worse", better, worse
+        )
+    return Judgement("as random" if "as random" in verdicts.values() else "n/a", [], [])
+
+
+def headline(comparison: Comparison) -> str:
+    """One sentence on the set that reaches the most clusters."""
+    readings = {name: each["cluster_coverage"] for name, each in comparison.readings.items()}
+    most = max(reading.value for reading in readings.values())
+    leaders = [name for name, reading in readings.items() if reading.value == most]
+    share = f"{'all' if most == 1 else f'{most:.1%}'} of the pool's clusters"
+    if len(leaders) > 1:
+        who = "Every set reaches" if len(leaders) == len(readings) else f"{len(leaders)} sets reach"
+        return f"{who} {share}."
+    verb = "reaches" if len(readings) == 1 else "leads with"
+    return f"“{leaders[0]}” {verb} {share}{_THAN_RANDOM[readings[leaders[0]].verdict]}."
