@@ -55,27 +55,32 @@ class Frame:
 
     def place(self, rows: Rows, which: np.ndarray | None = None, dtype: Any = np.float32) -> Rows:
         """The coordinates of ``rows``, or of ``rows[which]``."""
+        return self.measured(rows, which, dtype)[0]
+
+    def measured(
+        self, rows: Rows, which: np.ndarray | None = None, dtype: Any = np.float32
+    ) -> tuple[Rows, np.ndarray]:
+        """`place`, and the squared lengths of the result."""
         if self.origin is None:
-            return (rows if which is None else rows[which]) * self.scale
+            placed = (rows if which is None else rows[which]) * self.scale
+            return placed, squared_norms(placed)
         which = np.arange(len(rows)) if which is None else which
         origin = self.origin.astype(np.result_type(rows, self.origin, dtype), copy=False)
-        out = np.empty((len(which), rows.shape[1]), dtype)
-        _place(buffers(rows), which, origin, origin.dtype.type(self.scale), out)
-        return out
+        placed, lengths = np.empty((len(which), rows.shape[1]), dtype), np.empty(len(which), dtype)
+        _place(buffers(rows), which, origin, origin.dtype.type(self.scale), placed, lengths)
+        return placed, lengths
 
     def restore(self, placed: Rows) -> Rows:
         """The rows at some coordinates, in float64."""
         rows = placed.astype(float) / self.scale
         return rows if self.origin is None else rows + self.origin
 
-    def points(self, rows: Rows) -> Points:
-        placed = self.place(rows)
-        return Points(rows, placed, self.floors(placed))
-
-    def floors(self, placed: Rows) -> np.ndarray:
-        """See `Points`. A sum of d products errs by at most d half-units in the last place."""
+    def points(self, rows: Rows, which: np.ndarray | None = None) -> Points:
+        """With ``which``, all ``rows`` are kept, but only those are placed."""
+        placed, lengths = self.measured(rows, which)
+        # A sum of d products errs by at most d half-units in the last place.
         error = 1e-12 if self.origin is None else (placed.shape[1] + 8) * 2.0**-23
-        return squared_norms(placed) * (1 - error)
+        return Points(rows, placed, lengths * (1 - error))
 
 
 def _scale_for(reaches: np.ndarray, if_none: float, dtype: Any) -> float:
@@ -88,12 +93,19 @@ def _scale_for(reaches: np.ndarray, if_none: float, dtype: Any) -> float:
 
 @kernel
 def _place(
-    rows: np.ndarray, which: np.ndarray, origin: np.ndarray, scale: float, out: np.ndarray
+    rows: np.ndarray,
+    which: np.ndarray,
+    origin: np.ndarray,
+    scale: float,
+    placed: np.ndarray,
+    lengths: np.ndarray,
 ) -> None:
     farthest = np.float32(_FARTHEST)
     for i in range(len(which)):
-        row = rows[which[i]]
-        for j in range(len(row)):
-            value = (row[j] - origin[j]) * scale
+        row, length = which[i], np.float32(0)
+        for j in range(rows.shape[1]):
+            value = (rows[row, j] - origin[j]) * scale
             value = farthest if value > farthest else value
-            out[i, j] = -farthest if value < -farthest else value
+            placed[i, j] = -farthest if value < -farthest else value
+            length += placed[i, j] * placed[i, j]
+        lengths[i] = length

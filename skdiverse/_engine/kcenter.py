@@ -21,13 +21,13 @@ from skdiverse._engine.kmeans import Clustering, kmeans
 from skdiverse._engine.nearest import nearest, tighten
 from skdiverse._engine.pool import Block, Pool
 from skdiverse._engine.progress import Advance
-from skdiverse._engine.rows import Rows, batches, buffers, squared_distance
+from skdiverse._engine.rows import Rows, batches, buffers, squared_distance, squared_distance_floor
 
-_CHUNK = 128  # chosen rows per matrix product, roughly
+_CHUNK = 320  # chosen rows per matrix product, roughly
 _TILE = 4096
 _REGIONS = 64
-_REACH = 2  # regions in which a chosen row is tried
-_WORTH_REGIONS = 768  # chosen rows by the end
+_REACH = 3  # regions in which a chosen row is tried
+_WORTH_REGIONS = 256  # chosen rows by the end
 
 
 class _Bounds(NamedTuple):
@@ -175,7 +175,9 @@ def _try_nearby(
     for row in order:
         for target in neighbours[starts[region[row]] + tried[row] : starts[region[row] + 1]]:
             tried[row] += 1
-            if target >= met[row]:
+            if target < met[row]:
+                continue
+            if squared_distance_floor(rows, row, targets, target) < squared[row]:
                 squared[row] = min(squared[row], squared_distance(rows, row, targets, target))
                 if squared[row] <= floor:
                     break
@@ -190,9 +192,9 @@ def _meet(chosen: _Chosen, floor: float, rows: Rows, squared: np.ndarray, met: n
         stop = chosen.ends[np.searchsorted(chosen.ends, start, "right")]
         active, targets = alive[met[alive] < stop], chosen.points.at(slice(start, stop))
         for cut in batches(len(active), 512):
-            placed = frame.place(rows, active[cut])
-            points = Points(rows, placed, frame.floors(placed))
-            tighten(frame, points, active[cut], targets, 0, squared, labels)
+            tighten(
+                frame, frame.points(rows, active[cut]), active[cut], targets, 0, squared, labels
+            )
         met[active] = stop
         alive = alive[(squared[alive] > floor) & (met[alive] < chosen.ends[-1])]
 
@@ -220,7 +222,8 @@ def _shortlist_picks(
         n_picks += 1
         kept = 0
         for row in alive[:n_alive]:
-            squared[row] = min(squared[row], squared_distance(rows, row, rows, pick))
+            if squared_distance_floor(rows, row, rows, pick) < squared[row]:
+                squared[row] = min(squared[row], squared_distance(rows, row, rows, pick))
             if squared[row] > level and row != pick:
                 if not kept or squared[row] > squared[best]:
                     best = row

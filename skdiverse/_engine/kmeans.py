@@ -189,7 +189,9 @@ def _seed_cell(frame: Frame, rows: Rows, job: tuple[np.ndarray, int, np.random.G
 def _first_centroids(placed: Rows, count: int, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
     """Seeds, after a Lloyd step on the rows at hand, which saves one on the pool; and sizes."""
     start = seeds(placed, count, rng)
-    labels, _ = _assign(placed, _Menu(np.arange(count), start, squared_norms(start)))
+    labels, _ = _assign(
+        placed, squared_norms(placed), _Menu(np.arange(count), start, squared_norms(start))
+    )
     sizes = np.bincount(labels, minlength=count)
     return _means(group_sums(placed, labels, count), sizes, start), sizes
 
@@ -245,17 +247,16 @@ def _step_block(
     for tile, rows in block.tiles(1024 if len(menus) == 1 else 16384):
         for cell, which in enumerate(members(cell_of[tile], len(menus))):
             if len(which):
-                placed = frame.place(rows, which)
-                found, squared[tile][which] = _assign(placed, menus[cell])
+                placed, lengths = frame.measured(rows, which)
+                found, squared[tile][which] = _assign(placed, lengths, menus[cell])
                 labels[tile][which] = found
                 if n_sums:
                     sums = group_sums(placed, found, n_sums, sums)
     return labels, squared, sums
 
 
-def _assign(placed: Rows, menu: _Menu) -> tuple[np.ndarray, np.ndarray]:
+def _assign(placed: Rows, lengths: np.ndarray, menu: _Menu) -> tuple[np.ndarray, np.ndarray]:
     """The nearest centroid on the menu, and the squared distance, to float32's precision."""
-    lengths = squared_norms(placed)
     labels, squared = np.zeros(len(lengths), np.intp), np.full(len(lengths), np.inf, np.float32)
     for cut in batches(len(menu.labels), MAX_TARGETS):
         dots = products(placed, menu.placed[cut])

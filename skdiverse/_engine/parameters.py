@@ -54,7 +54,7 @@ def check_labels(labels: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.nd
         seen: dict[Any, int] = {}
         codes = np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.intp)
         labels = np.fromiter(seen, object)
-        missing = np.array([_is_missing(label) for label in labels])[codes]
+        missing = np.array([is_missing(label) for label in labels])[codes]
     else:
         missing = labels != labels
     if missing.any():
@@ -66,7 +66,7 @@ def check_labels(labels: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.nd
     return names, index[codes]
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     """None, NaN, or pandas' NA, which compares as itself."""
     same = label == label
     return label is None or not (isinstance(same, bool | np.bool_) and same)

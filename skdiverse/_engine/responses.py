@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skdiverse._engine.lazy import pooled
-from skdiverse._engine.parameters import check_count, check_labels, _is_missing
+from skdiverse._engine.parameters import check_count, check_labels, is_missing
 from skdiverse._engine.pool import Pool, as_pool
 from skdiverse._engine.rows import batches, dense
 
@@ -74,7 +74,7 @@ class Responses:
 
 
 def _missing(values: np.ndarray) -> np.ndarray:
-    return np.vectorize(_is_missing, [bool])(values) if values.dtype == object else values != values
+    return np.vectorize(is_missing, [bool])(values) if values.dtype == object else values != values
 
 
 def quantile_bins(values: np.ndarray, n_bins: int) -> np.ndarray:

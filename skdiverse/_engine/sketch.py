@@ -22,9 +22,9 @@ class Sketch(Frame):
 
     axes: np.ndarray = field(kw_only=True)  #: orthonormal columns, then one of zeros
 
-    def points(self, rows: Rows) -> Points:
-        placed = self.place(rows)
-        lengths, short = squared_norms(placed), placed @ self.axes
+    def points(self, rows: Rows, which: np.ndarray | None = None) -> Points:
+        placed, lengths = self.measured(rows, which)
+        short = placed @ self.axes
         error = (placed.shape[1] + 8) * 2.0**-21
         short[:, -1] = np.sqrt(np.maximum(lengths * (1 + error) - squared_norms(short), 0))
         return Points(rows, short, lengths * (1 - error))

@@ -34,8 +34,8 @@ def test_rows_that_annoy_fails_to_return_are_found_exactly(monkeypatch):
     annoy = pytest.importorskip("annoy")
 
     class Broken(annoy.AnnoyIndex):
-        def get_nns_by_vector(self, *_):
-            return []
+        def get_nns_by_vector(self, *_, include_distances=False):
+            return ([], []) if include_distances else []
 
     monkeypatch.setattr(annoy, "AnnoyIndex", Broken)
     found, exact = (
