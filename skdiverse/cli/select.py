@@ -204,6 +204,14 @@ def _responses(path: str | None) -> Any:
 
     if path is None:
         return None
-    if Path(path).suffix.lower() == ".npy" and Path(path).is_file():
-        return np.lib.format.open_memmap(path, mode="r")
-    return load_pool(path)
+    try:
+        if Path(path).suffix.lower() == ".npy" and Path(path).is_file():
+            return np.lib.format.open_memmap(path, mode="r")
+        return load_pool(path)
+    except ValueError as error:
+        # The reader's advice on options is about the pool, so only its finding is passed on.
+        finding = str(error).split(". ")[0].removesuffix(".")
+        raise ValueError(
+            f"Cannot read --responses {path}: {finding}. It must hold one array or table, whose "
+            "numbers are all responses, with NaN where a row is not measured."
+        ) from error

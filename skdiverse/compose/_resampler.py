@@ -20,6 +20,7 @@ class Resampler(MetaEstimatorMixin, BaseEstimator):
     """Give a selector the ``fit_resample`` that imbalanced-learn's ``Pipeline`` calls.
 
     That pipeline thins ``X`` and ``y`` while it fits, and skips the step while it predicts.
+    It hands over masks such as ``exclude`` only if metadata routing is on.
     Every row counts on its own: for repeated trials, use `SubsetEstimator`.
 
     Parameters

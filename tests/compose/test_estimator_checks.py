@@ -21,9 +21,9 @@ def expected_failures(estimator):
         SubsetEstimator(KCenterSelector(1.0, random_state=0), Ridge()),
         SubsetEstimator(RandomSelector(1.0, random_state=0), LogisticRegression()),
         SubsetEstimator(RandomSelector(1.0, random_state=0), StandardScaler()),
-        TransformedSelector(PCA(1), KCenterSelector(0.5)),
+        TransformedSelector(PCA(1), KCenterSelector(0.5, random_state=0)),
         TransformedSelector(MaxAbsScaler(), RandomSelector(1.0)),
-        Resampler(KCenterSelector()),
+        Resampler(KCenterSelector(random_state=0)),
     ],
     expected_failed_checks=expected_failures,
 )
