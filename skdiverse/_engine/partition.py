@@ -15,7 +15,7 @@ from skdiverse._engine.nearest import nearest
 from skdiverse._engine.parameters import check_labels
 from skdiverse._engine.pool import Pool
 from skdiverse._engine.quotas import share_of
-from skdiverse._engine.rows import Rows, products
+from skdiverse._engine.rows import Rows, products, stack
 
 
 class Stimuli(NamedTuple):
@@ -114,6 +114,32 @@ def cluster_stimuli(
             f"{used.sum()} clusters."
         )
     return (np.cumsum(used) - 1)[labels], centroids[np.flatnonzero(used)]
+
+
+def split_large_clusters(
+    pool: Pool,
+    stimuli: Stimuli,
+    labels: np.ndarray,
+    centroids: Rows,
+    max_rows: float,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, Rows]:
+    """Halve clusters by k-means until none has over ``max_rows`` rows, or can be parted."""
+    labels, trials = labels.copy(), np.bincount(stimuli.of_row)
+    pending = np.flatnonzero(np.bincount(labels, trials) > max_rows).tolist()
+    while pending:
+        inside = np.flatnonzero(labels == (label := pending.pop()))
+        if len(inside) < 2 or trials[inside].sum() <= max_rows:
+            continue
+        rows = pool[stimuli.first[inside]]
+        halves = kmeans(rows, 2, rng).clustering
+        moved = inside[halves.labels(rows) == 1]
+        if 0 < len(moved) < len(inside):
+            labels[moved] = new = centroids.shape[0]
+            both = halves.centroids
+            centroids = stack([centroids[:label], both[:1], centroids[label + 1 :], both[1:]])
+            pending += [label, new]
+    return labels, centroids
 
 
 def ward_groups(centroids: Rows, n_groups: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from skdiverse._engine.partition import (
     cluster_stimuli,
     count_of,
     find_stimuli,
+    split_large_clusters,
     ward_groups,
 )
 from skdiverse._engine.rows import Rows
@@ -34,6 +35,7 @@ class ClusterSplitter(StimulusSplitter):
 
     n_clusters: int | str
     metric: str
+    _balances = False
 
     @abstractmethod
     def _fold_of_clusters(self, centroids: Rows, sizes: np.ndarray) -> np.ndarray:
@@ -62,6 +64,12 @@ class ClusterSplitter(StimulusSplitter):
             cluster, centroids = cluster_stimuli(
                 pool, stimuli, self.n_clusters, self.get_n_splits(), rng
             )
+            if self._balances and self.n_clusters == "auto":
+                # With no cluster over a third of a fold, no fold gets 1.5 times another's rows.
+                max_rows = len(pool) / self.get_n_splits() / 3
+                cluster, centroids = split_large_clusters(
+                    pool, stimuli, cluster, centroids, max_rows, rng
+                )
             fold = self._fold_of_clusters(centroids, np.bincount(cluster[stimuli.of_row]))
         return Partition(stimuli, cluster, fold[cluster], centroids)
 
@@ -76,8 +84,9 @@ class ClusterKFold(ClusterSplitter):
     ----------
     n_splits : int, default=5
     n_clusters : int or "auto", default="auto"
-        "auto" is 1,000, or a tenth of fewer stimuli. Fewer clusters make a harder test and less
-        even folds; with ``n_splits`` clusters, each fold is one.
+        "auto" is 1,000, or a tenth of fewer stimuli, and halves any cluster that is too large for
+        even folds. Fewer clusters make a harder test and less even folds; with ``n_splits``
+        clusters, each fold is one.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" scales rows to unit length first.
     split_on : {"X", "y"}, default="X"
@@ -95,6 +104,8 @@ class ClusterKFold(ClusterSplitter):
     >>> [test.tolist() for train, test in cv.split(X)]
     [[2, 3, 4, 5], [0, 1, 6, 7]]
     """
+
+    _balances = True
 
     def __init__(
         self,

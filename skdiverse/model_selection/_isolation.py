@@ -1,8 +1,7 @@
 """The "tau" split of LAION-fMRI: test stimuli far from the training ones, yet like them."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -32,8 +31,8 @@ class IsolationSplit(StimulusSplitter):
     distance to the nearest other stimulus. For each of 15 percentiles, a test set is drawn from
     the stimuli that are at least that isolated, and annealed to bring its mean close to that of
     the training set (the linear MMD²). The split whose MMD² is closest to that of a random split
-    is kept. With the default ``test_size`` the percentiles run from 50 to 78, and lower ones
-    are tried if none of those matches.
+    is kept. With the default ``test_size`` the percentiles run from 50 to 78. Others are tried,
+    below or between them, if none of those comes within 5%.
 
     Time grows with the square of the rows, so more than 250,000 distinct rows are refused.
 
@@ -109,17 +108,17 @@ class IsolationSplit(StimulusSplitter):
                 view_of(pool, identical.first), stimuli.of_row[identical.first], widths
             )
             ranked = _most_isolated_first(directions.nearest_other(), rng)
-            percentiles, ratios, tests = _sweep(directions, ranked, n_test, rng)
-        best = np.abs(np.log(np.maximum(ratios, 1e-12))).argmin()
-        is_test = np.isin(np.arange(n_stimuli), tests[best])
+            attempts = _sweep(directions, ranked, n_test, rng)
+        best = min(attempts, key=_mismatch)
+        is_test = np.isin(np.arange(n_stimuli), ranked[best.test])
         return Bunch(
             train=stimuli.rows(~is_test),
             test=stimuli.rows(is_test),
             isolation=100 * np.argsort(ranked[::-1])[stimuli.of_row] / (n_stimuli - 1),
-            percentile=float(percentiles[best]),
-            mmd_ratio=float(ratios[best]),
-            percentiles=percentiles,
-            mmd_ratios=ratios,
+            percentile=100 * (n_stimuli - best.n_candidates) / n_stimuli,
+            mmd_ratio=best.mmd_ratio,
+            percentiles=np.array([100 * (1 - a.n_candidates / n_stimuli) for a in attempts]),
+            mmd_ratios=np.array([attempt.mmd_ratio for attempt in attempts]),
         )
 
     def _widths(self, n_features: int) -> list[int]:
@@ -162,33 +161,45 @@ def _most_isolated_first(similarity: np.ndarray, rng: np.random.Generator) -> np
     return shuffled[np.argsort(ranks.min(axis=0), kind="stable")[::-1]]
 
 
+class _Attempt(NamedTuple):
+    n_candidates: int
+    mmd_ratio: float
+    test: np.ndarray  #: places among the candidates
+
+
 def _sweep(
     directions: Directions, ranked: np.ndarray, n_test: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-    """The percentiles tried, each one's MMD² beside that of random splits, and its test set."""
+) -> list[_Attempt]:
+    """Test sets from ever fewer of the most isolated stimuli."""
     n_stimuli = len(ranked)
     mean, variance = directions.mean_and_variance()
     # The MMD² of a split is a constant times |sum of its centred test rows|². This is the mean
     # of the latter over random splits.
     by_chance = max(variance * n_test * (1 - n_test / n_stimuli), 1e-30)
-    stretch = (1 - n_test / n_stimuli) / 0.8  # leaves the same room at any test_size
-    percentiles, ratios, tests = [], [], []
-    for batch in (np.arange(50, 80, 2) * stretch, np.arange(0, 50, 5) * stretch):
-        counts = np.maximum(np.floor(n_stimuli * (1 - batch / 100)).astype(int), n_test)
-        candidates = directions.take(ranked[: counts[0]])
+
+    def attempt(job: tuple[int, np.random.Generator]) -> _Attempt:
+        test, squared = closest_to_zero(candidates[: job[0]], n_test, job[1])
+        return _Attempt(int(job[0]), squared / by_chance, test)
+
+    attempts: list[_Attempt] = []
+    for percentiles in (np.arange(50, 80, 2), np.arange(0, 50, 5)):
+        # 80 would leave only the test set. That holds at any test_size if they are stretched.
+        counts = np.unique(n_stimuli - percentiles * (n_stimuli - n_test) // 80)
+        candidates = directions.take(ranked[: counts[-1]])
         candidates -= mean
-        jobs = list(zip(counts, rng.spawn(len(counts)), strict=True))
-        for chosen, squared in parallel_map(partial(_match, candidates, n_test), jobs):
-            tests.append(ranked[chosen])
-            ratios.append(squared / by_chance)
-        percentiles += batch.tolist()
-        if min(ratios) <= 1:
+        attempts += parallel_map(attempt, list(zip(counts, rng.spawn(len(counts)), strict=True)))
+        if matched := [found.n_candidates for found in attempts if found.mmd_ratio <= 1]:
             break
-    order = np.argsort(percentiles)
-    return np.array(percentiles)[order], np.array(ratios)[order], [tests[i] for i in order]
+
+    # The ratio can leap from one percentile to the next, so bisect where it crosses 1.
+    enough = min(matched, default=n_test)
+    too_few = max((a.n_candidates for a in attempts if a.n_candidates < enough), default=n_test - 1)
+    while enough - too_few > 1 and min(map(_mismatch, attempts)) > np.log(1.05):
+        middle = (enough + too_few) // 2
+        attempts.append(attempt((middle, rng)))
+        enough, too_few = (middle, too_few) if attempts[-1].mmd_ratio <= 1 else (enough, middle)
+    return sorted(attempts, key=lambda found: -found.n_candidates)
 
 
-def _match(
-    candidates: np.ndarray, n_test: int, job: tuple[int, np.random.Generator]
-) -> tuple[np.ndarray, float]:
-    return closest_to_zero(candidates[: job[0]], n_test, job[1])
+def _mismatch(attempt: _Attempt) -> float:
+    return abs(np.log(max(attempt.mmd_ratio, 1e-12)))
