@@ -1,12 +1,14 @@
 """From a folder of images to a finished stimulus set."""
 
 from skdiverse.curation.calibration import PrecisionNotReachedError, calibrate_threshold
+from skdiverse.curation.concepts import check_concepts
 from skdiverse.curation.contact_sheet import write_contact_sheet
 from skdiverse.curation.criterion_filter import CriterionFilter, kept_coverage
 from skdiverse.curation.embedders import ImageEmbedder, TextEmbedder
 from skdiverse.curation.folders import copy_images, embed_folder
 from skdiverse.curation.keywords import keywords_from_captions, keywords_from_images
 from skdiverse.curation.labelling import LabellingProject
+from skdiverse.curation.metadata_filters import filter_metadata
 
 __all__ = [
     "CriterionFilter",
@@ -15,8 +17,10 @@ __all__ = [
     "PrecisionNotReachedError",
     "TextEmbedder",
     "calibrate_threshold",
+    "check_concepts",
     "copy_images",
     "embed_folder",
+    "filter_metadata",
     "kept_coverage",
     "keywords_from_captions",
     "keywords_from_images",

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import json
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from skdiverse._engine.draws import generator
 from skdiverse._engine.files import replacing
+from skdiverse._engine.kmeans import members
 from skdiverse._engine.pool import Pool
 
 SETTINGS_FILE = "labelling.json"
@@ -53,13 +58,40 @@ class Setup:
             raise ValueError(f"Cannot read {path}: {error}") from error
 
     def check_pool(self, pool: Pool) -> None:
-        """Labels are stored by row, so they would be wrong for any other pool."""
+        """Labels are stored by row, so only rows added at the end leave them right."""
         shape = (len(self.exclude), self.landmarks.shape[1])
-        # A pool that has grown at its end keeps its rows, but the sample would not represent it.
-        if pool.shape != shape:
+        if len(pool) < shape[0] or pool.shape[1] != shape[1]:
             raise ValueError(f"The project's pool had the shape {shape}, not {pool.shape}.")
-        if not np.array_equal(landmarks(pool), self.landmarks):
+        if not np.array_equal(landmarks(pool[: shape[0]]), self.landmarks):
             raise ValueError("The pool's rows are not those that this project was started with.")
+        if len(pool) > shape[0]:
+            warnings.warn(
+                f"The {len(pool) - shape[0]:,} rows added to the pool since this project was "
+                "started are excluded. To filter them, apply the saved filter.",
+                stacklevel=3,
+            )
+
+    @cached_property
+    def shuffled(self) -> np.ndarray:
+        """One random order of the sample, behind every example, seed and random question."""
+        return generator(self.seed).permutation(len(self.sample))
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """Each cluster's rows of the pool, in random order."""
+        clusters, rows = self.clusters[self.shuffled], self.sample[self.shuffled]
+        return [rows[places] for places in members(clusters, clusters.max() + 1)]
+
+    def in_clusters(self, marks: Mapping[int, str], *wanted: str) -> np.ndarray:
+        """Which of the sample's rows lie in a cluster with one of the ``wanted`` marks."""
+        return np.isin(self.clusters, [cluster for cluster in marks if marks[cluster] in wanted])
+
+    def seeds(self, marks: Mapping[int, str]) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of yes clusters and of no clusters: half of each kind, as far as they go."""
+        rows = self.sample[self.shuffled]
+        yes, no = (rows[self.in_clusters(marks, mark)[self.shuffled]] for mark in ("yes", "no"))
+        yes = yes[: max(self.n_seeds // 2, self.n_seeds - len(no))]
+        return yes, no[: self.n_seeds - len(yes)]
 
 
 def landmarks(pool: Pool) -> np.ndarray:

@@ -60,7 +60,7 @@ def _loss_and_gradient(
         odds = np.exp(-abs(margin))
         loss += weights[i] * (np.log1p(odds) - min(margin, 0.0))
         slope = np.float32(-signs[i] * weights[i] * (odds if margin > 0 else 1.0) / (1 + odds))
-        total_slope += slope
+        total_slope += float(slope)
         for j in range(len(coef)):
             gradient[j] += slope * X[i, j]
     return loss, gradient, total_slope

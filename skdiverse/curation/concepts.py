@@ -115,5 +115,5 @@ def check_concepts(
         }
     )
     if (metadata := pool[rows].metadata) is not None:
-        table = table.join(metadata.reset_index(drop=True), rsuffix="_metadata")
+        table = table.join(metadata.rename(columns={name: f"{name}_metadata" for name in table}))
     return ConceptMatches(table, pool)

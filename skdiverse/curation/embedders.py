@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -76,7 +76,7 @@ class _Embedder(TransformerMixin, BaseEstimator):
         name = str(folder.resolve()) if folder.is_dir() else os.fspath(self.model)
         return {"model": name, "normalized": bool(self.normalize)}
 
-    def _batches(self, items: Sequence[Any]) -> Iterator[tuple[Any, list[Any]]]:
+    def _batches(self, items: Sequence[Any]) -> Generator[tuple[Any, list[Any]]]:
         """Per batch: the rows of its usable items, and for each item a note or an OSError."""
         if self.batch_size is not None:
             check_count(self.batch_size, "batch_size")

@@ -15,7 +15,7 @@ import numpy as np
 from skdiverse._engine.draws import Seed, draw_seed, generator, highest, random_rows
 from skdiverse._engine.files import PathLike
 from skdiverse._engine.identity import check_finite
-from skdiverse._engine.kmeans import cluster_labels, members
+from skdiverse._engine.kmeans import cluster_labels
 from skdiverse._engine.parameters import check_choice, check_count, check_mask
 from skdiverse.curation._calibration_sample import CalibrationSample
 from skdiverse.curation._labelling_setup import SETTINGS_FILE, Setup, landmarks
@@ -166,14 +166,15 @@ class LabellingProject:
         """The question, then a rule per line."""
         return self._setup.criterion
 
-    @property
+    @cached_property
     def excluded(self) -> np.ndarray:
-        """The mask of rows that were excluded from the start."""
-        return self._setup.exclude
+        """The mask of rows that were excluded from the start, or were added to the pool since."""
+        exclude = self._setup.exclude
+        return np.pad(exclude, (0, len(self.pool) - len(exclude)), constant_values=True)
 
     @property
     def n_clusters(self) -> int:
-        return len(self._members)
+        return len(self._setup.members)
 
     @property
     def calibration_rows(self) -> np.ndarray | None:
@@ -185,20 +186,10 @@ class LabellingProject:
     def _learner(self) -> Learner:
         return Learner(self.pool, self._setup.sample)
 
-    @cached_property
-    def _shuffled(self) -> np.ndarray:
-        """One random order of the sample, behind every example, seed and random question."""
-        return generator(self._setup.seed).permutation(len(self._setup.sample))
-
-    @cached_property
-    def _members(self) -> list[np.ndarray]:
-        clusters, rows = self._setup.clusters[self._shuffled], self._setup.sample[self._shuffled]
-        return [rows[places] for places in members(clusters, clusters.max() + 1)]
-
     def ask_clusters(self, n_examples: int = 24) -> dict[int, np.ndarray]:
         """Return random rows of each cluster that is not marked yet."""
-        marked = self.store.values(CLUSTER_TASK)
-        return {c: rows[:n_examples] for c, rows in enumerate(self._members) if c not in marked}
+        marked, clusters = self.store.values(CLUSTER_TASK), enumerate(self._setup.members)
+        return {c: rows[:n_examples] for c, rows in clusters if c not in marked}
 
     def mark_clusters(self, marks: Mapping[int, str], *, reviewer: str | None = None) -> None:
         """Save ``{cluster: "yes", "no" or "mixed"}``. The reviewer defaults to the login name."""
@@ -217,7 +208,8 @@ class LabellingProject:
         given, sample = self.labels(), self._setup.sample
         if (rows := self.calibration_rows) is not None:
             return rows[~np.isin(rows, given[0])][:n]
-        places = self._shuffled[~np.isin(sample, given[0])[self._shuffled]]
+        shuffled = self._setup.shuffled
+        places = shuffled[~np.isin(sample, given[0])[shuffled]]
         if not len(places):  # a small pool, which a person may label to its end
             return random_rows(self._outside_sample(given[0]), n, generator(self._setup.seed))
         training = self._training(*given)
@@ -225,7 +217,8 @@ class LabellingProject:
             doubt = -self._learner.certainty(training)[places]
             places = places[highest(doubt, places, n, self._setup.seed)]
         else:  # what is missing is likeliest where the clusters were not of one kind
-            places = places[np.argsort(self._marks()[places] >= 0, stable=True)]
+            settled = self._setup.in_clusters(self.store.values(CLUSTER_TASK), "yes", "no")
+            places = places[np.argsort(settled[places], stable=True)]
         return sample[places[:n]]
 
     def tell(self, rows: Any, labels: Any, *, reviewer: str | None = None) -> None:
@@ -241,25 +234,16 @@ class LabellingProject:
         values = self.store.values(IMAGE_TASK)
         return np.array(list(values), np.intp), np.array(list(values.values()), bool)
 
-    def _marks(self) -> np.ndarray:
-        """For each sampled row: 1 in a yes cluster, 0 in a no cluster, else -1."""
-        marks = self.store.values(CLUSTER_TASK)
-        codes = [{"yes": 1, "no": 0}.get(marks.get(c, ""), -1) for c in range(self.n_clusters)]
-        return np.array(codes)[self._setup.clusters]
-
     def _outside_sample(self, without: np.ndarray) -> np.ndarray:
         outside = ~self.excluded
         outside[self._setup.sample] = outside[without] = False
         return outside
 
     def _training(self, rows: np.ndarray, answers: np.ndarray) -> Labels:
-        """Drop calibration's labels, and add seeds: half of each kind, as far as they go."""
+        """Drop calibration's labels, and add the seeds that no person has labelled."""
         trains = ~np.isin(rows, self.store.setting(_HELD_OUT) or [])
         rows, answers = rows[trains], answers[trains]
-        order, marks = self._setup.sample[self._shuffled], self._marks()[self._shuffled]
-        yes, no, n_seeds = order[marks == 1], order[marks == 0], self._setup.n_seeds
-        yes = yes[: max(n_seeds // 2, n_seeds - len(no))]
-        no = no[: n_seeds - len(yes)]
+        yes, no = self._setup.seeds(self.store.values(CLUSTER_TASK))
         yes, no = yes[~np.isin(yes, rows)], no[~np.isin(no, rows)]
         seeded = np.repeat([True, False], [len(yes), len(no)])
         return Labels(np.concatenate([yes, no, rows]), np.append(seeded, answers), len(seeded))

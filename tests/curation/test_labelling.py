@@ -141,6 +141,13 @@ def test_a_reopened_project_goes_on_and_knows_its_pool(tmp_path):
             LabellingProject(tmp_path / "project", other)
 
 
+def test_rows_added_to_the_pool_later_never_pass_unchecked(tmp_path):
+    before = calibrated(X[:9000], tmp_path).exclude_mask()
+    with pytest.warns(UserWarning, match="3,000 rows added"):
+        after = LabellingProject(tmp_path, X).exclude_mask()
+    np.testing.assert_array_equal(after, np.append(before, [True] * 3000))
+
+
 def test_a_saved_filter_applies_to_another_pool_of_the_same_model(tmp_path):
     def pool(name, rows, model):
         return write_pool(tmp_path / name, rows, {"id": range(len(rows))}, model=model)

@@ -20,7 +20,7 @@ from skdiverse.curation.review.store import ConflictError
 flask = require("flask", extra="review")
 
 # Each module has `open_page(project: Path) -> Page | None`: None if there is no such work.
-PAGE_MODULES = ("labelling_page",)
+PAGE_MODULES = ("labelling_page", "stimulus_page")
 
 DEFAULT_PORT = 8765
 _HEADERS = {

@@ -159,6 +159,7 @@ def test_from_a_pool_to_a_filtered_selection(page, pool, folder, capsys):
         assert "lack a label" in capsys.readouterr().err
         rows = np.setdiff1d(project.ask(1500), [shown(page)])
         project.tell(rows, TRUTH[rows])
+        page.reload()
         page.keyboard.press("y" if TRUTH[shown(page)] else "n")
         page.locator("#verdict", has_text="The filter is ready").wait_for()
 
