@@ -4,43 +4,25 @@ A round scores many rows by matrix products, and is then greedy inside a shortli
 whose scores follow each pick in O(d) a row. See `scatter` for the formulas.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.draws import draw_seed, highest, tie_keys
+from skdiverse._engine.candidates import ClusterCandidates
+from skdiverse._engine.draws import sample_positions
 from skdiverse._engine.frame import Frame
 from skdiverse._engine.jit import kernel
 from skdiverse._engine.nearest import nearest
-from skdiverse._engine.pool import Block, Pool, as_pool
+from skdiverse._engine.pool import Pool, as_pool
 from skdiverse._engine.progress import Advance
 from skdiverse._engine.rows import Rows, buffers, squared_distance, stack, two_dots
-from skdiverse._engine.scatter import Addition, Measure, Scatter
-
-#: ``(free mask, rows chosen so far)`` to the positions to score, and the picks to make from them.
-Rounds = Callable[[np.ndarray, int], tuple[np.ndarray, int]]
+from skdiverse._engine.scatter import Addition, Scatter, eds_with
+from skdiverse._engine.shortlist import Scored, Shortlister
 
 _SHORTLIST = 2048
-_SHORTLIST_VALUES = 2**24
-_GROWTH = 0.25
-_PER_PICK = 300
-_LEAST = 8192
-
-
-def growing_rounds(
-    rng: np.random.Generator, free: np.ndarray, n_chosen: int
-) -> tuple[np.ndarray, int]:
-    """`Rounds` that grow with the set, which changes ever more slowly. Each scores fresh rows."""
-    positions = np.flatnonzero(free)
-    if len(positions) <= _SHORTLIST:
-        return positions, len(positions)
-    n_picks = int(np.clip(_GROWTH * n_chosen, 8, _SHORTLIST // 8))
-    budget = max(n_picks * np.clip(len(positions) // 1000, _PER_PICK, 10_000), _LEAST)
-    if budget < len(positions):
-        positions = positions[np.sort(rng.choice(len(positions), budget, False, shuffle=False))]
-    return positions, n_picks
+_GROWTH = 0.25  # of the set, in one round
+_ROWS_PER_PICK = 250, 10_000  # scored: more in a larger pool, up to the published number
+_LEAST = 8192  # rows scored in a round
 
 
 class GreedyED:
@@ -93,55 +75,40 @@ class GreedyED:
                 self.free[self.free] = nearest(self.pool[self.free], new)[1] >= self.min_distance**2
         return self.free
 
-    def grow(
-        self, count: int, rounds: Rounds, rng: np.random.Generator, advance: Advance, recall: bool
-    ) -> list[int]:
-        """Pick up to ``count`` rows. With ``recall``, a shortlist competes in the next round too."""
+    def grow(self, count: int, rng: np.random.Generator, advance: Advance) -> list[int]:
+        """Pick up to ``count`` rows, in rounds that lengthen as the set changes more slowly."""
+        is_large = self.free.sum() > _SHORTLIST
+        shortlister = Shortlister(self.pool, self.frame, _SHORTLIST, is_large and count > 0, rng)
         picks: list[int] = []
-        salt, shortlist = draw_seed(rng), np.empty(0, np.intp)
+        recalled = np.empty(0, np.intp)
         while len(picks) < count and self.free.any():
-            candidates, n_picks = rounds(self.free, self.size)
-            if recall:
-                candidates = np.sort(np.concatenate([candidates, shortlist[self.free[shortlist]]]))
+            candidates, n_picks = np.flatnonzero(self.free), count
+            if len(candidates) > shortlister.size:
+                n_picks = int(np.clip(_GROWTH * self.size, 8, shortlister.size // 8))
+                per_pick = np.clip(len(candidates) // 2500, *_ROWS_PER_PICK)
+                sample = sample_positions(len(candidates), max(n_picks * per_pick, _LEAST), rng)
+                # The last shortlist competes again, beside the fresh rows.
+                candidates = np.sort(np.r_[candidates[sample], recalled[self.free[recalled]]])
                 candidates = candidates[np.diff(candidates, prepend=-1) > 0]
-            n_picks = min(n_picks, count - len(picks))
-            shortlist, lengths, spreads = self._shortlist(
-                candidates, _SHORTLIST if recall else 16, salt
-            )
-            found = self._pick_from(shortlist, lengths, spreads, n_picks, advance)
-            picks += found
-            if len(found) < n_picks:  # too many of the best rows were too near a chosen one
-                self.clear()
+            shortlist = shortlister(candidates, self.scatter)
+            picks += self._pick_from(shortlist, min(n_picks, count - len(picks)), advance)
+            recalled = shortlist.positions
         return picks
 
-    def _shortlist(self, candidates: np.ndarray, size: int, salt: int) -> tuple[np.ndarray, ...]:
-        """The best candidates, in random order, with ``|δ|²`` and ``δᵀSδ`` for each."""
-        size = min(size, max(_SHORTLIST_VALUES // self.pool.values_per_row, 64))
-        score = partial(
-            _score_block, self.frame, self.scatter.measure(), self._totals(), size, salt
-        )
-        found = zip(*self.pool[candidates].map(score, candidates), strict=True)
-        positions, eds, lengths, spreads = (np.concatenate(parts) for parts in found)
-        top = highest(eds, positions, size, salt)
-        top = top[np.argsort(tie_keys(positions[top], salt))]
-        return positions[top], lengths[top], spreads[top]
-
-    def _totals(self) -> tuple[float, float, float]:
-        scatter = self.scatter
-        return (
-            float(scatter.trace),
-            float(scatter.squared_sum),
-            scatter.n_rows / (scatter.n_rows + 1),
-        )
-
-    def _pick_from(
-        self,
-        positions: np.ndarray,
-        lengths: np.ndarray,
-        spreads: np.ndarray,
-        count: int,
-        advance: Advance,
+    def grow_from(
+        self, clusters: ClusterCandidates, count: int, rng: np.random.Generator, advance: Advance
     ) -> list[int]:
+        """Pick up to ``count`` rows as published: each is the best of a fresh draw."""
+        shortlister = Shortlister(self.pool, self.frame, 16, False, rng)
+        picks: list[int] = []
+        while len(picks) < count and self.free.any():
+            picks += self._pick_from(
+                shortlister(clusters.draw(self.free), self.scatter), 1, advance
+            )
+        return picks
+
+    def _pick_from(self, shortlist: Scored, count: int, advance: Advance) -> list[int]:
+        positions, lengths, spreads = shortlist.positions, shortlist.lengths, shortlist.spreads
         rows = self.pool.take(positions)
         placed = self.frame.place(rows)
         is_open = np.ones(len(positions), bool)
@@ -150,7 +117,9 @@ class GreedyED:
             is_open = nearest(as_pool(rows), self._chosen[0])[1] >= self.min_distance**2
         picks: list[int] = []
         while len(picks) < count and is_open.any():
-            best = int(np.where(is_open, _eds(lengths, spreads, *self._totals()), -1).argmax())
+            best = int(
+                np.where(is_open, eds_with(lengths, spreads, *self.scatter.totals), -1).argmax()
+            )
             picks.append(positions[best])
             is_open[best] = False
             delta, image, mean, n_rows = self._add(rows[best : best + 1])
@@ -161,37 +130,9 @@ class GreedyED:
                 _close_near(buffers(rows), best, self.min_distance**2, is_open)
             advance(1)
         self.free[positions[~is_open]] = False
+        if len(picks) < count:  # too many of the best rows were too near a chosen one
+            self.clear()
         return picks
-
-
-def _score_block(
-    frame: Frame,
-    measure: Measure,
-    totals: tuple[float, float, float],
-    size: int,
-    salt: int,
-    block: Block,
-    positions: np.ndarray,
-) -> tuple[np.ndarray, ...]:
-    lengths, spreads = np.empty((2, len(block)))
-    for tile, rows in block.tiles(512):
-        lengths[tile], spreads[tile] = measure(frame.place(rows))
-    eds = _eds(lengths, spreads, *totals)
-    top = highest(eds, positions, size, salt)
-    return positions[top], eds[top], lengths[top], spreads[top]
-
-
-@kernel
-def _eds(
-    lengths: np.ndarray, spreads: np.ndarray, trace: float, squared_sum: float, weight: float
-) -> np.ndarray:
-    """The ED of the set with each candidate added."""
-    eds = np.empty(len(lengths))
-    for i in range(len(lengths)):
-        gain = weight * lengths[i]
-        ed = (trace + gain) ** 2 / (squared_sum + 2 * weight * spreads[i] + gain**2)
-        eds[i] = ed if ed > 0 else 0.0  # also where there is no variance yet
-    return eds
 
 
 @kernel

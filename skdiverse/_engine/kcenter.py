@@ -17,7 +17,7 @@ import numpy as np
 from skdiverse._engine.draws import draw_seed, highest, sample_positions, tie_keys
 from skdiverse._engine.frame import Frame, Points
 from skdiverse._engine.jit import kernel
-from skdiverse._engine.kmeans import Clustering, kmeans
+from skdiverse._engine.kmeans import Clustering, rough_regions
 from skdiverse._engine.nearest import nearest, tighten
 from skdiverse._engine.pool import Block, Pool
 from skdiverse._engine.progress import Advance
@@ -85,8 +85,7 @@ def farthest_first(
     salt, longest = draw_seed(rng), int(np.clip(3 * len(pool) ** 0.5, 512, 8192))
     regions = None
     if count + start.shape[0] >= _WORTH_REGIONS and len(pool) > 8 * longest:
-        sample = pool[sample_positions(len(pool), 64 * _REGIONS, rng)]
-        regions = kmeans(sample, _REGIONS, rng, steps=2).clustering
+        regions = rough_regions(pool, _REGIONS, rng)
     chosen, states = _Chosen.none(pool, regions).extended(start), pool.split(eligible)
     least = np.nextafter(min_distance**2, -1)  # picks must be farther than this
     floor, gap, n_above = least, 0.02, 0

@@ -33,6 +33,7 @@ PUBLISHED_CLUSTERS = 1000
 
 _ONE_CELL = 200  # clusters, at most
 _NEIGHBOURS = 56  # centroids from other cells that a row meets
+_ONE_LEVEL_STEPS = 20  # at most
 _TWO_LEVEL_STEPS = 3  # cells are seeded with care, so further steps gain little
 _ROWS_PER_CLUSTER = 100  # in the training sample
 _GATHER_VALUES = 2**23
@@ -83,6 +84,10 @@ class Clustering:
         cell_of = self.cells.labels_in(block) if self.cells else np.zeros(len(block), np.int32)
         return _step_block(self.frame, self.menus, 0, block, cell_of)[0]
 
+    def labels_of(self, rows: Rows, which: np.ndarray) -> np.ndarray:
+        """The cluster of each of ``rows[which]``, if there is one level."""
+        return _assign(*self.frame.measured(rows, which), self.menus[0])[0]
+
     def ranked(self, rows: Rows) -> np.ndarray:
         """For each of a few rows, all clusters, nearest first."""
         dots = products(self.frame.place(rows), self.placed)
@@ -111,18 +116,18 @@ class Fit(NamedTuple):
     central: np.ndarray  #: the position of a row near each centroid
 
 
-def kmeans(pool: Pool, n_clusters: int, rng: np.random.Generator, steps: int = 20) -> Fit:
+def kmeans(pool: Pool, n_clusters: int, rng: np.random.Generator) -> Fit:
     """Cluster a pool of at least ``n_clusters`` finite rows. A large pool is sampled.
 
     Clusters stay empty if there are too few distinct rows.
     """
     with threads():
         sample = sample_positions(len(pool), max(_ROWS_PER_CLUSTER * n_clusters, 20_000), rng)
-        rows, frame = pool if len(sample) == len(pool) else pool[sample], Frame.of(pool)
+        rows = pool if len(sample) == len(pool) else pool[sample]
         if n_clusters <= _ONE_CELL:
-            fit = _one_level(rows, frame, n_clusters, steps, rng)
+            fit = _one_level(rows, n_clusters, _ONE_LEVEL_STEPS, rng)
         else:
-            fit = _two_levels(rows, frame, n_clusters, min(steps, _TWO_LEVEL_STEPS), rng)
+            fit = _two_levels(rows, n_clusters, rng)
         return fit._replace(central=sample[fit.central])
 
 
@@ -131,24 +136,30 @@ def cluster_labels(pool: Pool, n_clusters: int | str, rng: np.random.Generator) 
     return kmeans(pool, auto_clusters(n_clusters, len(pool)), rng).clustering.labels(pool)
 
 
-def _one_level(pool: Pool, frame: Frame, k: int, steps: int, rng: np.random.Generator) -> Fit:
+def rough_regions(pool: Pool, count: int, rng: np.random.Generator) -> Clustering:
+    """A quick split of the space into ``count`` parts, from a few rows."""
+    few = pool[sample_positions(len(pool), 64 * count, rng)]
+    return _one_level(few, count, 3, rng).clustering
+
+
+def _one_level(pool: Pool, k: int, steps: int, rng: np.random.Generator) -> Fit:
     # Lloyd's steps cannot mend seeds that split one cluster and miss another. Spare seeds can.
-    n_seeds = min(k + k // 5 + 4, len(pool))
+    frame, n_seeds = Frame.of(pool), min(k + k // 5 + 4, len(pool))
     some = pool.take(sample_positions(len(pool), max(rows_needed(n_seeds), 512), rng))
     start = Clustering(frame, merged(*_first_centroids(frame.place(some), n_seeds, rng), k))
     return _lloyd(pool, start, np.zeros(len(pool), np.int32), steps, rng)
 
 
-def _two_levels(pool: Pool, frame: Frame, k: int, steps: int, rng: np.random.Generator) -> Fit:
+def _two_levels(pool: Pool, k: int, rng: np.random.Generator) -> Fit:
     n_cells = round(1.5 * k**0.5)
-    few = pool[sample_positions(len(pool), 64 * n_cells, rng)]
-    cells = _one_level(few, frame, n_cells, 4, rng).clustering
+    cells = rough_regions(pool, n_cells, rng)
+    frame = cells.frame
     cell_of = cells.labels(pool)
     sizes = np.bincount(cell_of, minlength=n_cells)
     first = np.minimum(sizes, 1)
     shares = first + apportion(k - first.sum(), sizes, sizes - first, rng)
     start = _seed_cells(pool, frame, members(cell_of, n_cells), shares, rng)
-    return _lloyd(pool, Clustering(frame, start, cells), cell_of, steps, rng)
+    return _lloyd(pool, Clustering(frame, start, cells), cell_of, _TWO_LEVEL_STEPS, rng)
 
 
 def members(labels: np.ndarray, n_labels: int) -> list[np.ndarray]:

@@ -14,10 +14,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from skdiverse._engine.jit import kernel
 from skdiverse._engine.rows import Rows, batches, dense, products, squared_norms, stack
 
 #: Rows to ``|δ|²`` and ``δᵀSδ`` for each. It pickles, so a block function may carry it.
 Measure = Callable[[Rows], tuple[np.ndarray, np.ndarray]]
+
+#: T, Q and w
+Totals = tuple[float, float, float]
 
 _BAND = 128  # rows of a triangular factor per product
 
@@ -29,6 +33,19 @@ class Addition(NamedTuple):
     image: np.ndarray  #: Sδ
     mean: np.ndarray
     n_rows: int
+
+
+@kernel
+def eds_with(
+    lengths: np.ndarray, spreads: np.ndarray, trace: float, squared_sum: float, weight: float
+) -> np.ndarray:
+    """The ED of the set with each candidate added."""
+    eds = np.empty(len(lengths))
+    for i in range(len(lengths)):
+        gain = weight * lengths[i]
+        ed = (trace + gain) ** 2 / (squared_sum + 2 * weight * spreads[i] + gain**2)
+        eds[i] = ed if ed > 0 else 0.0  # also where there is no variance yet
+    return eds
 
 
 class Scatter(ABC):
@@ -44,6 +61,10 @@ class Scatter(ABC):
     @property
     def ed(self) -> float:
         return self.trace**2 / self.squared_sum if self.squared_sum > 0 else 0.0
+
+    @property
+    def totals(self) -> Totals:
+        return float(self.trace), float(self.squared_sum), self.n_rows / (self.n_rows + 1)
 
     def add(self, row: Rows) -> Addition:
         """Add the one row of ``row``."""

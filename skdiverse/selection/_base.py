@@ -20,6 +20,7 @@ from skdiverse._engine.pool import Pool, as_pool
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.quotas import share_of
 from skdiverse._engine.rows import Rows, like
+from skdiverse._engine.space import check_same_space
 from skdiverse._engine.threads import threads
 from skdiverse.exceptions import DroppedRowsWarning, RepeatedRowsWarning
 from skdiverse.selection._request import Request
@@ -304,6 +305,7 @@ def _reference_rows(reference: Any, pool: Pool, metric: str) -> Rows:
             f"reference has {given.shape[1]} columns, but X has {pool.shape[1]}. If an earlier "
             "step transforms X, use TransformedSelector, which transforms reference too."
         )
+    check_same_space(given.attrs, given.shape[1], "reference", pool, "X")
     rows = like(given.take(np.arange(len(given))), pool.empty).astype(pool.empty.dtype, copy=False)
     view = as_pool(rows).under(metric)
     check_finite(view, "reference")

@@ -1,12 +1,10 @@
 """Greedy sampling for effective dimensionality (Roth and Hebart)."""
 
-from functools import partial
-
 import numpy as np
 
 from skdiverse._engine.candidates import ClusterCandidates
 from skdiverse._engine.draws import Seed, random_rows
-from skdiverse._engine.greedy_ed import GreedyED, growing_rounds
+from skdiverse._engine.greedy_ed import GreedyED
 from skdiverse._engine.kmeans import auto_clusters
 from skdiverse._engine.parameters import check_choice, check_count
 from skdiverse._engine.progress import progress
@@ -99,14 +97,12 @@ class GreedyEDSelector(GreedySelector):
             advance(len(picks))
             count = request.count - len(picks)
             if self.candidates_per_cluster is None or not count:
-                picks += growing.grow(count, partial(growing_rounds, rng), rng, advance, True)
+                picks += growing.grow(count, rng, advance)
             else:
                 clusters = ClusterCandidates(
                     pool, request.counted, n_clusters, self.candidates_per_cluster, rng
                 )
-                picks += growing.grow(
-                    count, lambda free, _: (clusters.draw(free), 1), rng, advance, False
-                )
+                picks += growing.grow_from(clusters, count, rng, advance)
         self._check_enough(request, len(picks))
         growing.add(request.repeats)
         self.ed_path_ = np.array(growing.path)

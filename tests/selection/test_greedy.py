@@ -78,6 +78,13 @@ def test_ed_path_is_the_ed_of_all_chosen_rows(selector, form):
     assert_allclose(selector.ed_path_, expected, rtol=1e-8)
 
 
+def test_fast_ed_stays_balanced_when_the_best_rows_all_lie_in_one_cluster():
+    X, labels = make_gmm_pool(100_000, n_clusters=24, n_features=64, random_state=0)
+    fast = GreedyEDSelector(240, random_state=0).fit(X)
+    one_from_each = X[[np.flatnonzero(labels == cluster)[:10] for cluster in range(24)]]
+    assert fast.ed_path_[-1] > naive.effective_dimensionality(np.vstack(one_from_each))
+
+
 def test_fast_ed_matches_the_published_protocol_and_beats_random():
     rng = np.random.default_rng(0)
     X = rng.standard_t(5, (30_000, 48)) / np.arange(1, 49) ** 0.5
