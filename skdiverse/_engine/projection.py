@@ -3,50 +3,78 @@
 import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from skdiverse._engine.files import PathLike
 from skdiverse._engine.identity import check_finite
+from skdiverse._engine.jit import kernel
 from skdiverse._engine.pool import Pool
 from skdiverse._engine.progress import progress
-from skdiverse._engine.rows import Rows, dense
+from skdiverse._engine.rows import Rows, batches, buffers, dense
 from skdiverse._engine.scratch import DecodedSource
 from skdiverse._engine.sources import Where
-from skdiverse._engine.threads import parallel_map
+from skdiverse._engine.threads import parallel_map, threads
 
 _STRIP = 192  # rows per product: a multiple of every BLAS kernel's own tile
 _PART_VALUES = 2**22
 
 
+@cache
+def _lanes(n_inputs: int, n_outputs: int, dtype: np.dtype) -> np.ndarray:
+    """Equally large sets of places in a strip, each of which BLAS rounds alike. Often just one."""
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(n_inputs, n_outputs)).astype(dtype)
+    probes = rng.normal(size=(1 + 64 // n_outputs, 1, n_inputs)).astype(dtype)
+    images = np.hstack(np.repeat(probes, _STRIP, axis=1) @ matrix)
+    _, lane, sizes = np.unique(images, axis=0, return_inverse=True, return_counts=True)
+    return np.array([np.flatnonzero(lane == i) for i in np.flatnonzero(sizes == sizes.max())])
+
+
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """The `Step` ``(rows - origin) @ matrix``.
+    """The `Step` ``(rows - origin) @ matrix``, which gives equal rows exactly equal images.
 
-    BLAS rounds differently for different shapes. Every product here has the same one, so a row's
-    image does not depend on which rows are read with it, and copies stay copies.
+    How BLAS rounds a row depends on the product's shape and on the row's place in it. So rows are
+    multiplied in strips of one shape, each in the lane that its own values choose. A view then
+    reads the same as a stored copy, whichever rows are read together.
     """
 
     origin: np.ndarray
     matrix: np.ndarray
 
     def __call__(self, rows: Rows, /) -> np.ndarray:
-        n_rows, dtype = rows.shape[0], self.matrix.dtype
-        strip = np.zeros((_STRIP, len(self.origin)), dtype)
-        out = np.empty((-(-n_rows // _STRIP) * _STRIP, self.matrix.shape[1]), dtype)
-        with np.errstate(invalid="ignore", over="ignore"):  # whoever reads the rows checks them
-            for start in range(0, n_rows, _STRIP):
-                some = dense(rows[start : start + _STRIP])
-                np.subtract(some, self.origin, out=strip[: len(some)])
-                np.matmul(strip, self.matrix, out=out[start : start + _STRIP])
-        return out[:n_rows]
+        rows, (n_inputs, n_outputs) = dense(rows), self.matrix.shape
+        with threads(), np.errstate(invalid="ignore", over="ignore"):  # readers check the images
+            held = _seats(buffers(rows.view(np.uint32)), _lanes(n_inputs, n_outputs, rows.dtype))
+            images, strip = np.empty((len(rows) + 1, n_outputs), rows.dtype), None
+            for which in held:  # an empty seat repeats the last row, into a spare image
+                strip = np.take(rows, which, axis=0, out=strip, mode="wrap")
+                strip -= self.origin
+                images[which] = strip @ self.matrix
+        return images[:-1]
+
+
+@kernel
+def _seats(words: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+    """The row in each place of each strip, or -1."""
+    n_lanes, size = lanes.shape
+    seats, taken = np.full((len(words) // size + 1, _STRIP), -1), np.zeros(n_lanes, np.intp)
+    for row in range(len(words)):
+        total = 0
+        for column in range(words.shape[1] if n_lanes > 1 else 0):
+            total += np.int64(words[row, column] & 0x7FFFFFFF)  # without the sign, as -0.0 is 0.0
+        lane = total % 1009 % n_lanes
+        seats[taken[lane] // size, lanes[lane, taken[lane] % size]] = row
+        taken[lane] += 1
+    return seats[: (taken.max() + size - 1) // size]
 
 
 def _cuts(pool: Pool) -> list[slice]:
-    size = _STRIP * max(_PART_VALUES // _STRIP // pool.values_per_row, 1)
-    size = min(size, _STRIP * -(-len(pool) // (8 * _STRIP)))
-    return [slice(start, min(start + size, len(pool))) for start in range(0, len(pool), size)]
+    size = min(_PART_VALUES // pool.shape[1], len(pool) // 8)
+    return list(batches(len(pool), max(size, 4 * _STRIP)))
 
 
 def _images(pool: Pool, projection: Projection, cut: slice) -> np.ndarray:

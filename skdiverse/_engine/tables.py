@@ -38,7 +38,8 @@ def _split(path: Path, separator: str) -> Iterator[Line]:
         reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
         try:
             for cells in reader:
-                if any(map(str.strip, cells)):
+                is_hint = reader.line_num == 1 and cells and cells[0].lower().startswith("sep=")
+                if any(map(str.strip, cells)) and not is_hint:  # Excel's own first line
                     yield Line(reader.line_num, cells)
         except UnicodeDecodeError as error:
             raise ValueError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
@@ -67,12 +68,14 @@ def _find_separator(path: Path) -> str:
         if not lines:
             raise ValueError(f"{path} is empty.")
         width, votes = _usual_width(lines)
+        last = lines[-1].cells
         # Captions hold spaces too, so those separate only what is mostly numbers.
-        if separator == " " and (most or 2 * sum(map(is_number, lines[-1].cells)) < width):
+        if separator == " " and (most or 2 * sum(map(is_number, last)) <= width):
             continue
-        # A title may hold commas, and decimal commas may split a line as often as its separator.
-        if width > 1 and 2 * votes >= len(lines) and votes > 2 * most:
+        if width > 1 and 2 * votes >= len(lines) and votes > most:
             best, most = separator, votes
+            if any("," in cell and is_number(cell) for cell in last):
+                break  # decimal commas split lines as evenly as a separator does
     return best
 
 

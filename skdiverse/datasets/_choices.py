@@ -60,8 +60,9 @@ def check_no_gaps(paths: Sequence[Path], lengths: Sequence[int], whole: bool) ->
                     f"Shard {numbers[i] + bool(step)} {problem} between {paths[i]} and "
                     f"{paths[i + 1].name}. {advice}"
                 )
+    pattern = f"If that is intended, give the pattern '*{paths[0].suffix}'."
     total = re.search(r"-of-([0-9]+)", paths[0].stem)
     if whole and len(paths) > 1 and numbers[0] > 1:
-        raise ValueError(f"The shards before {paths[0]} are missing. {advice}")
+        raise ValueError(f"The shards before {paths[0]} are missing. {pattern}")
     if whole and total and len(paths) < int(total[1]):
         raise ValueError(f"{paths[0]} is one of {int(total[1])} shards; {len(paths)} are there.")

@@ -49,6 +49,8 @@ class CsvSource(ArraySource):
             for i, cells in texts.items():
                 cells += [line.cells[i].strip() for line in lines]
         super().__init__(scratch.map((size // top.nbytes, len(top)), np.float64))
+        if (texts or not is_whole.all()) and _ends_with_totals(self.array):
+            raise ValueError(f"Line {lines[-1].number} of {path} totals the others. Delete it.")
         if id_column is None and not layout.is_list:
             layout.refuse_possible_ids(self.array, is_whole, varies)
         self.table = Columns(
@@ -91,10 +93,7 @@ class _Layout:
         else:
             ids = self._ids(id_column)
             self.values = [
-                i
-                for i, cells in enumerate(columns)
-                if i not in ids
-                and any(is_number(cell) or _DRESSED_NUMBER.fullmatch(cell) for cell in cells)
+                i for i, cells in enumerate(columns) if i not in ids and _is_numeric(cells)
             ]
         if not self.values:
             raise ValueError(f"{self.path} has no column of numbers.")
@@ -176,6 +175,18 @@ class _Layout:
                 f"{_some(names)}. Name those that are, as in id_column={names[0]!r} (--id-column), "
                 "or pass id_column='none' to keep them as values."
             )
+
+
+def _is_numeric(cells: Sequence[str]) -> bool:
+    """A few words may be numbers, and many numbers may be missing as one word, such as n/a."""
+    texts = [cell for cell in cells if not (is_number(cell) or _DRESSED_NUMBER.fullmatch(cell))]
+    return len(cells) - len(texts) >= max(len(set(texts)), 1)
+
+
+def _ends_with_totals(rows: np.ndarray) -> bool:
+    with np.errstate(invalid="ignore", over="ignore"):
+        totals = rows[:-1].sum(axis=0)
+    return len(rows) > 2 and bool(totals.any()) and np.allclose(rows[-1], totals, 1e-4, 0)
 
 
 def _items(cell: str) -> list[str]:

@@ -75,7 +75,7 @@ def _find_metadata(
     shards: Sequence[Path], lengths: list[int], root: Path, whole: bool
 ) -> Table | None:
     folder = shards[0].parent
-    if whole:
+    if whole or list(shards) == files_in(folder, ".npy"):
         for place in (root, folder):
             for path in files_in(place, *PARQUET_SUFFIXES, ".csv", ".tsv"):
                 if path.stem.lower() == "metadata":
@@ -95,7 +95,8 @@ def _find_metadata(
                 raise ValueError(f"{shard} has no metadata: {place} lacks file {number}.")
         if whole and (extra := set(by_number) - set(numbers)):
             raise ValueError(
-                f"Shard {min(extra)} is missing, though {by_number[min(extra)]} is there."
+                f"Shard {min(extra)} is missing, though {by_number[min(extra)]} is there. "
+                f"If that is intended, give the pattern '{folder / '*.npy'}'."
             )
         table = ParquetTable([by_number[number] for number in numbers])
         for (path, n_lines), shard, n_rows in zip(

@@ -1,0 +1,271 @@
+"""Pools larger than memory: the published pipeline, PCA, neighbours, memory maps and Dask."""
+
+import argparse
+import pickle
+import threading
+import time
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+from scipy.linalg import subspace_angles
+from sklearn.decomposition import PCA, IncrementalPCA
+from sklearn.neighbors import NearestNeighbors
+
+from benchmarks.peers.harness import POOLS, machine, product_rate, publish, table, timed
+from benchmarks.peers.large_pools import generated_pool
+from skdiverse import GreedyEDSelector, KCenterSelector
+from skdiverse.datasets import load_pool
+from skdiverse.decomposition import StreamingPCA
+from skdiverse.neighbors import NeighborSearch, find_duplicates
+
+PAGE = "speed/large.md"
+COMPONENTS, SEEDS, PROTOTYPES, CENTERS, NEIGHBOURS = 323, 1121, 5499, 6000, 200
+
+once = partial(timed, repeats=1)
+
+
+@contextmanager
+def anonymous_memory():
+    """Yield a list of samples, in bytes, of the resident memory that no file backs. Linux only."""
+    process, samples, done = psutil.Process(), [], threading.Event()
+
+    def watch():
+        while not done.wait(0.02):
+            memory = process.memory_info()
+            samples.append(memory.rss - memory.shared)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        watcher.join()
+
+
+def plain_pass(folder):
+    total = 0
+    for path in sorted(folder.glob("img_emb/*.npy")):
+        X = np.load(path).astype(np.float32)
+        total = total + X.T @ X
+    return total
+
+
+def prototypes():
+    return GreedyEDSelector(
+        PROTOTYPES, init="k-means", n_clusters=SEEDS, min_distance=0.1, random_state=0
+    )
+
+
+def stages(pool):
+    """Seconds for each stage of the published pipeline, and then for k-center."""
+    pca, seconds = StreamingPCA(COMPONENTS), {}
+    seconds["PCA: fit"], _ = once(lambda: pca.fit(pool))
+    seconds["PCA: transform to disk"], reduced = once(lambda: pca.transform(pool))
+    seconds["Seeds and greedy ED"], _ = once(lambda: prototypes().fit(reduced))
+    seconds["Pipeline"] = sum(seconds.values())
+    print(seconds, flush=True)
+    seconds["k-center"], _ = once(lambda: KCenterSelector(CENTERS, random_state=0).fit(reduced))
+    return seconds
+
+
+def pipeline(args):
+    folders = [generated_pool(args.folder, millions) for millions in args.millions]
+    stages(load_pool(folders[0])[:20_000])  # compiles, or loads what is compiled
+    columns, totals = [], []
+    for folder in folders:
+        plain, _ = once(partial(plain_pass, folder))
+        with anonymous_memory() as samples:
+            seconds = stages(load_pool(folder))
+        totals.append(seconds)
+        columns.append(
+            {
+                "One plain numpy pass": f"{plain:.1f} s",
+                **{name: f"{s:.1f} s ({s / plain:.2f} passes)" for name, s in seconds.items()},
+                "Peak anonymous memory": f"{max(samples) / 1e9:.2f} GB",
+            }
+        )
+        print(columns[-1], flush=True)
+    rows = [
+        [
+            name,
+            *(column[name] for column in columns),
+            f"{totals[-1][name] / totals[0][name]:.1f}x" if name in totals[0] else "",
+        ]
+        for name in columns[0]
+    ]
+    header = ["", *(f"{millions:,},000,000 rows" for millions in args.millions), "Growth"]
+    memory = f"The machine has {psutil.virtual_memory().total / 2**30:.0f} GiB of memory."
+    publish(PAGE, "pipeline", f"{table(header, rows)}\n\n{machine()} {memory}")
+
+
+def pca(args):
+    X = np.asarray(load_pool(generated_pool(args.folder, 1))[:200_000], np.float32)
+    exact = np.linalg.eigh(np.cov(X.T))[1][:, -COMPONENTS:]
+
+    def angle(fitted):
+        return (
+            f"{np.degrees(subspace_angles(exact, fitted.components_.T.astype(float)).max()):.2g}°"
+        )
+
+    StreamingPCA(COMPONENTS).fit_transform(X[:1000])
+    ours, fitted = timed(lambda: StreamingPCA(COMPONENTS).fit(X), 2)
+    rows = [
+        [
+            "`StreamingPCA`",
+            f"{ours:.2f} s",
+            "",
+            angle(fitted),
+            f"{once(lambda: fitted.transform(X))[0]:.2f} s",
+        ]
+    ]
+    whole, peer = timed(lambda: PCA(COMPONENTS, svd_solver="covariance_eigh").fit(X), 2)
+    rows += [
+        [
+            "`PCA`, all in memory",
+            f"{whole:.2f} s",
+            f"{whole / ours:.1f}x",
+            angle(peer),
+            f"{once(lambda: peer.transform(X))[0]:.2f} s",
+        ]
+    ]
+    for size in (3840, 20_000):  # its default, and a better one
+        part = X[: max(3 * size, 20_000) // size * size]
+        seconds = once(partial(IncrementalPCA(COMPONENTS, batch_size=size).fit, part))[0]
+        seconds *= len(X) / len(part)
+        name = f"`IncrementalPCA(batch_size={size})`, scaled from {len(part):,} rows"
+        rows += [[name, f"{seconds:.1f} s", f"{seconds / ours:.1f}x", "", ""]]
+    header = ["200,000 x 768", "Fit", "Against ours", "Largest angle to exact PCA", "Transform"]
+    publish(PAGE, "pca", f"{table(header, rows)}\n\n{machine()}")
+
+
+def neighbours(args):
+    import faiss
+    from annoy import AnnoyIndex
+
+    pool = load_pool(generated_pool(args.folder, 1))
+    rng = np.random.default_rng(0)
+    queries = pool.take(np.sort(rng.choice(len(pool), PROTOTYPES, replace=False)))
+    part, rate = np.asarray(pool[:60_000], np.float32), product_rate()
+
+    def ours(rows, queries):
+        return NeighborSearch(NEIGHBOURS).fit(rows).kneighbors(queries)[1]
+
+    def brute():
+        return (
+            NearestNeighbors(n_neighbors=NEIGHBOURS, algorithm="brute")
+            .fit(part)
+            .kneighbors(queries)[1]
+        )
+
+    def flat():
+        index = faiss.IndexFlatL2(part.shape[1])
+        index.add(part)
+        return index.search(queries, NEIGHBOURS)[1]
+
+    def annoy(rows):
+        index = AnnoyIndex(rows.shape[1], "euclidean")
+        for position, row in enumerate(rows):
+            index.add_item(position, row.tolist())
+        index.build(50)
+        return index
+
+    def recall(found, true):
+        return np.mean([np.isin(a, b).mean() for a, b in zip(found, true, strict=False)])
+
+    true = ours(part, queries[:200])
+    best, _ = once(lambda: ours(pool, queries))
+
+    def line(name, seconds, found=1.0):
+        share = 2 * len(pool) * queries.size / seconds / rate
+        return [name, f"{seconds:.1f} s", f"{seconds / best:.1f}x", f"{share:.0%}", f"{found:.3f}"]
+
+    rows, scale = [line("`NeighborSearch`", best)], len(pool) / len(part)
+    for name, peer in (("scikit-learn, brute force", brute), ("faiss, flat index", flat)):
+        seconds, found = once(peer)
+        rows.append(
+            line(f"{name}; scaled from {len(part):,} rows", seconds * scale, recall(found, true))
+        )
+    few = part[:20_000]
+    building, index = once(lambda: annoy(few))
+    asking, found = once(
+        lambda: [index.get_nns_by_vector(q.tolist(), NEIGHBOURS) for q in queries[:200]]
+    )
+    seconds = building * len(pool) / len(few) + asking * len(queries) / 200 / psutil.cpu_count()
+    name = f"Annoy, 50 trees, build and query; scaled from {len(few):,} rows"
+    rows.append(line(name, seconds, recall(found, ours(few, queries[:200]))))
+    noise = rng.standard_normal((200_000, pool.shape[1]), np.float32)
+    seconds, _ = once(lambda: ours(noise, noise[:PROTOTYPES]))
+    rows.append(line("`NeighborSearch` on white noise; scaled from 200,000 rows", 5 * seconds))
+    header = ["", "Time", "Against ours", "Of the product rate", "Recall"]
+    text = f"The product rate was {rate / 1e9:.0f} GFLOP/s. {machine('faiss-cpu', 'annoy')}"
+    publish(PAGE, "neighbours", f"{table(header, rows)}\n\n{text}")
+
+
+def duplicates(args):
+    pool, rows = load_pool(generated_pool(args.folder, 1)), []
+    rng = np.random.default_rng(0)
+    for n_rows in (1000, 100_000, 1_000_000):
+        X = np.array(pool[:n_rows])
+        tenth = n_rows // 10
+        X[-tenth:] = X[:tenth] + 2e-4 * rng.standard_normal((tenth, X.shape[1]), np.float32)
+        seconds, found = once(partial(find_duplicates, X, threshold=0.01))
+        across, _ = once(partial(find_duplicates, X, X[:3000], threshold=0.01))
+        planted = np.mean(found[-tenth:] == np.arange(tenth))
+        rows.append([f"{n_rows:,}", f"{seconds:.1f} s", f"{planted:.0%}", f"{across:.1f} s"])
+    header = ["Rows", "Within the pool", "Planted copies found", "Against 3,000 rows"]
+    publish(PAGE, "duplicates", f"{table(header, rows[1:])}\n\n{machine()}")
+
+
+def jobs(X):
+    """Seconds for a job of one pass, one of many passes with state, and one of many gathers."""
+    return [
+        once(lambda: StreamingPCA(COMPONENTS).fit(X))[0],
+        once(lambda: KCenterSelector(1000, random_state=0).fit(X))[0],
+        once(lambda: GreedyEDSelector(1000, random_state=0).fit(X))[0],
+    ]
+
+
+def sources(args):
+    import dask.array as da
+    from distributed import Client, wait
+
+    folder = generated_pool(args.folder, 1)
+    files, few = load_pool(folder), slice(30_000)
+    X = np.asarray(files)
+    jobs(X[few])
+    results = {"Array in memory": jobs(X), "Memory-mapped shards": jobs(files)}
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+        remote = load_pool(folder, scheduler=client)
+        jobs(remote[few])
+        results["Shards, two Dask workers"] = jobs(remote)
+        shards = [client.submit(np.load, path) for path in sorted(folder.glob("img_emb/*.npy"))]
+        shape = len(X) // len(shards), X.shape[1]
+        array = da.concatenate(
+            [da.from_delayed(shard, shape, X.dtype) for shard in shards]
+        ).persist()
+        wait(array)
+        results["Dask array held by two workers"] = jobs(array)
+    base = results["Array in memory"]
+    rows = [
+        [name, *(f"{s:.1f} s ({s / b:.2f}x)" for s, b in zip(seconds, base, strict=True))]
+        for name, seconds in results.items()
+    ]
+    header = ["1,000,000 x 768", "PCA fit", "k-center to 1,000", "Greedy ED to 1,000"]
+    publish(PAGE, "sources", f"{table(header, rows)}\n\n{machine('dask')}")
+
+
+PARTS = {part.__name__: part for part in (pipeline, pca, neighbours, duplicates, sources)}
+
+
+def main(arguments):
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers large", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all")
+    parser.add_argument("--folder", type=Path, default=POOLS, help="where generated pools are kept")
+    parser.add_argument("--millions", type=int, nargs="+", default=[1, 10], help="pipeline sizes")
+    args = parser.parse_args(arguments)
+    for name in args.parts or PARTS:
+        PARTS[name](args)

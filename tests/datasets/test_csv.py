@@ -1,0 +1,115 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skdiverse.datasets import load_pool
+
+ROWS = [[0.5, -1.25], [2.75, 3.5], [0.125, 8.0]]
+BARE = "0.5,-1.25\n2.75,3.5\n0.125,8\n"
+NAMED = "id,x,y\n7,0.5,-1.25\n3,2.75,3.5\n9,0.125,8\n"
+UNMARKED = NAMED.replace("id", "image")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, **options):
+        path = tmp_path / "pool.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_pool(path, **options)
+
+    return load
+
+
+@pytest.mark.parametrize("clean", [BARE, NAMED])
+@pytest.mark.parametrize(
+    "save",
+    [
+        str,
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace(",", "\t"),
+        lambda text: text.replace(",", "   "),
+        lambda text: text.replace(",", " | "),
+        lambda text: text.replace(",", ";").replace(".", ","),
+        lambda text: "sep=;\n" + text.replace(",", ";"),
+        lambda text: "Embeddings\n\n" + text.replace("\n", "\n\n") + ",,\n",
+        lambda text: "Embeddings,,,\n" + text.replace("\n", ",,\n"),
+        lambda text: '"' + text.strip().replace(",", '","').replace("\n", '"\n"') + '"',
+    ],
+)
+def test_a_file_as_people_save_it(load, clean, save):
+    pool = load(save(clean))
+    np.testing.assert_array_equal(pool, ROWS)
+    assert (
+        pool.metadata is None
+        if clean is BARE
+        else pool.metadata.to_dict("list") == {"id": [7, 3, 9]}
+    )
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("header", [False, True])
+def test_what_pandas_writes(load, header, index):
+    pool = load(pd.DataFrame(ROWS, index=list("abc")).to_csv(header=header, index=index))
+    np.testing.assert_array_equal(pool, ROWS)
+    assert not index or list(pool.metadata["id"]) == list("abc")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pd.DataFrame(ROWS).to_csv(),
+        '"V1","V2"\n"a",0.5,-1.25\n"b",2.75,3.5\n"c",0.125,8\n',
+        "x,word,y\n0.5,cat,-1.25\n2.75,1984,3.5\n0.125,dog,8\n",
+        pd.DataFrame({"n_tokens": [4, 5, 6], "embedding": ROWS}).to_csv(index=False),
+        "x,y\n0.5,-1.25\nx,y\n2.75,3.5\n0.125,8\n",
+    ],
+)
+def test_other_layouts(load, content):
+    np.testing.assert_array_equal(load(content), ROWS)
+
+
+def test_a_column_that_may_be_an_id_must_be_declared(load):
+    with pytest.raises(ValueError, match=r"may be ids or labels: image\. .*id_column='image'"):
+        load(UNMARKED)
+    for id_column in ("IMAGE", 0, "0", ["image"]):
+        pool = pickle.loads(pickle.dumps(load(UNMARKED, id_column=id_column)))
+        np.testing.assert_array_equal(pool, ROWS)
+        assert list(pool.metadata["image"]) == [7, 3, 9]
+    assert load(UNMARKED, id_column="none").shape == (3, 3)
+    assert load("0,0.5\n0,1.5\n0,2.5\n").shape == (3, 2)
+
+
+def test_a_first_line_that_counts_must_be_declared(load):
+    counting = "0,1\n5,5\n5,5\n"
+    with pytest.raises(ValueError, match="may be a header or a row"):
+        load(counting)
+    assert [len(load(counting, header=header)) for header in (True, False)] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("x,y\n", "no rows"),
+        ("a,b\nc,d\n", "no column of numbers"),
+        ("x,x\n1.5,2.5\n", "2 columns named 'x'"),
+        (NAMED.encode("utf-16"), "not UTF-8"),
+        (BARE + "1.5\n", "Line 4 .* has 1 cells"),
+        (NAMED + "4,1.5,2.5,3.5\n", "Line 5 .* has 4 cells"),
+        (NAMED.replace("2.75", ""), "Line 3 .* nothing in column 'x'"),
+        (NAMED.replace("2.75", "2_75"), "Line 3 .* '2_75'"),
+        ("x,y\n1.5,n/a\n2.5,n/a\n3.5,0.5\n", "Line 2 .* 'n/a' in column 'y'"),
+        ("x,y\n1.5,5%\n2.5,6%\n", "'5%' in column 'y'"),
+        ("x;y\n1,234;2\n5,678;3\n", "decimals or thousands"),
+        (NAMED + "Total,3.375,10.25\n", "Line 5 .* totals the others"),
+        (BARE * 999 + "1.5,late\n", "Line 2998 .* 'late'"),
+        ("1,5,5\n2,5,6\n3,6,5\n", "may be ids or labels: 0"),
+    ],
+    ids=lambda value: repr(value[:20]),
+)
+def test_a_doubtful_file_is_refused_with_its_cause(load, content, message):
+    with pytest.raises(ValueError, match=message) as caught:
+        load(content)
+    assert "pool.csv" in str(caught.value)

@@ -1,0 +1,270 @@
+import json
+import pickle
+import re
+import shutil
+import tracemalloc
+
+import h5py
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zarr
+from scipy import sparse
+
+from skdiverse import KCenterSelector
+from skdiverse.datasets import load_pool
+from tests.datasets import formats
+from tests.disk import small_disk
+
+X = np.random.default_rng(0).normal(size=(600, 6)).astype(np.float16)
+SOME = np.array([599, 0, 17, 17, 300, 299, 51])
+
+
+@pytest.mark.parametrize("size", [50, 257])
+@pytest.mark.parametrize("store", formats.FILES + formats.ARRAYS)
+def test_rows_and_ids_come_back_in_order(tmp_path, store, size):
+    opened = load_pool(store(tmp_path, X, size))
+    for pool in (opened, pickle.loads(pickle.dumps(opened))):
+        assert pool.shape == X.shape
+        assert pool.dtype == (np.float64 if store is formats.text else np.float16)
+        for key in (SOME, np.sort(SOME), slice(40, 530), slice(7, 7), slice(None, None, -3)):
+            np.testing.assert_array_equal(pool[key], X[key])
+            if store in formats.WITH_IDS:
+                assert list(pool[key].metadata["id"]) == list(np.array(formats.ids(600))[key])
+            else:
+                assert pool[key].metadata is None
+
+
+@pytest.mark.parametrize("store", [s for s in formats.FILES if s is not formats.text])
+def test_a_pool_pickles_by_path_from_any_folder(tmp_path, monkeypatch, store):
+    rows = np.tile(X, (20, 4))
+    monkeypatch.chdir(tmp_path)
+    pool = load_pool(store(tmp_path, rows, 6000).relative_to(tmp_path))
+    np.asarray(pool)
+    monkeypatch.chdir(tmp_path.parent)
+    pickled = pickle.dumps(pool)
+    assert len(pickled) < rows.nbytes / 50
+    np.testing.assert_array_equal(pickle.loads(pickled), rows)
+
+
+@pytest.mark.parametrize(
+    "store",
+    [formats.shards, formats.npz, formats.chunked_hdf5, formats.parquet, formats.h5py_array],
+)
+def test_selecting_makes_no_whole_copy(tmp_path, store):
+    rows = np.random.default_rng(0).integers(9, size=(60_000, 256), dtype=np.int16).astype("f4")
+    source, selector = store(tmp_path, rows, 4000), KCenterSelector(5, n_jobs=1).fit(rows[:99])
+    tracemalloc.start()
+    selector.fit(source if store in formats.ARRAYS else load_pool(source))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < rows.nbytes / 2
+
+
+def refused(source, message, **options):
+    with pytest.raises((ValueError, OSError), match=message):
+        np.asarray(load_pool(source, **options))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return formats.shards(tmp_path, X, 50)
+
+
+def test_a_truncated_shard(folder):
+    path = folder / "img_emb/img_emb_3.npy"
+    for size in (300, 20, 0):
+        path.write_bytes(path.read_bytes()[:size])
+        refused(folder, r"img_emb_3\.npy")
+
+
+def test_a_shard_that_is_truncated_after_opening(folder):
+    pool = load_pool(folder)
+    (folder / "img_emb/img_emb_3.npy").write_bytes(b"x")
+    refused(pool, r"img_emb_3\.npy has changed")
+
+
+def test_shards_of_unequal_width(folder):
+    np.save(folder / "img_emb/img_emb_10.npy", X[:50, :5])
+    refused(folder, r"img_emb_10\.npy has 5 columns, but img_emb_0\.npy has 6")
+
+
+@pytest.mark.parametrize(
+    ("lost", "message"),
+    [
+        ("img_emb/img_emb_4.npy", r"Shard 4 is missing between .*img_emb_3\.npy and img_emb_5"),
+        ("img_emb/img_emb_0.npy", r"Shard 0 is missing, though .*metadata_0\.parquet"),
+        ("img_emb/img_emb_11.npy", r"Shard 11 is missing, though .*metadata_11\.parquet"),
+        ("metadata/metadata_7.parquet", r"img_emb_7\.npy has no metadata"),
+    ],
+)
+def test_a_gap_in_the_numbers(folder, lost, message):
+    (folder / lost).unlink()
+    refused(folder, message)
+
+
+def test_chosen_shards_keep_their_own_metadata(folder):
+    pool = load_pool(folder / "img_emb/img_emb_[23].npy")
+    assert list(pool.metadata["id"]) == formats.ids(100, 100)
+    refused(folder / "img_emb/img_emb_[24].npy", "Shard 3 is missing.*as a list")
+    pool = load_pool([folder / f"img_emb/img_emb_{i}.npy" for i in (4, 2)])
+    np.testing.assert_array_equal(pool, X[np.r_[200:250, 100:150]])
+    assert list(pool.metadata["id"]) == formats.ids(50, 200) + formats.ids(50, 100)
+    assert list(load_pool(folder / "img_emb/img_emb_1.npy").metadata["id"]) == formats.ids(50, 50)
+    assert list(load_pool(folder / "img_emb").metadata["id"]) == formats.ids(600)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["x_0", "x_100", "x_200"], None),
+        (["x-01-of-03", "x-02-of-03", "x-03-of-03"], None),
+        (["9", "10", "11"], r"shards before .*9\.npy are missing"),
+        (["x-01-of-04", "x-02-of-04", "x-03-of-04"], "is one of 4 shards; 3 are there"),
+        (["x_0", "x_01", "x_1"], "Shard 1 is repeated"),
+        (["a", "b", "c"], r"--column\): a, b, c\. To join files, give a pattern"),
+    ],
+)
+def test_ways_to_number_shards(tmp_path, names, message):
+    for i, name in enumerate(names):
+        np.save(tmp_path / name, X[100 * i :][:100])
+    np.save(tmp_path / "labels", np.arange(300))
+    (tmp_path / "._x_0.npy").write_text("left by macOS")
+    if message:
+        refused(tmp_path, message)
+    else:
+        np.testing.assert_array_equal(load_pool(tmp_path), X[:300])
+
+
+def test_metadata_of_the_wrong_length(folder):
+    pq.write_table(pa.table({"id": formats.ids(49)}), folder / "metadata/metadata_2.parquet")
+    refused(folder, r"metadata_2\.parquet describes 49 rows, but .*img_emb_2\.npy has 50")
+    (folder / "notes.csv").write_text("id\na\nb\n")
+    refused(X, r"notes\.csv describes 2 rows, but the pool has 600", metadata=folder / "notes.csv")
+
+
+def test_metadata_from_a_text_table(tmp_path):
+    np.save(tmp_path / "rows_0.npy", X[:2])
+    lines = ["key;width;score;nsfw;caption", "007;400;0,5;FALSE;=1+1", "8;500;;True;"]
+    (tmp_path / "metadata.csv").write_text("\n".join(lines))
+    pool = load_pool(tmp_path)
+    expected = {
+        "key": ["007", "8"],
+        "width": [400, 500],
+        "score": [0.5, np.nan],
+        "nsfw": [False, True],
+        "caption": ["=1+1", None],
+    }
+    pd.testing.assert_frame_equal(pool.metadata, pd.DataFrame(expected))
+    assert list(pool.read_metadata(["nsfw", "key"])) == ["nsfw", "key"]
+    with pytest.raises(ValueError, match="no column 'height'. It has: key, width"):
+        pool.read_metadata(["height"])
+
+
+def test_pool_json(folder):
+    (folder / "pool.json").write_text(json.dumps({"model": "clip", "image_root": "../photos"}))
+    assert load_pool(folder).attrs == {
+        "model": "clip",
+        "image_root": str(folder.resolve().parent / "photos"),
+    }
+    (folder / "pool.json").write_text('{"complete": false}')
+    refused(folder, "unfinished")
+    refused(folder / "img_emb/*.npy", "unfinished")
+    (folder / "pool.json").write_text("{")
+    refused(folder, r"pool\.json")
+
+
+@pytest.mark.parametrize("store", [formats.compressed_npz, formats.parquet, formats.text])
+def test_a_full_disk(tmp_path, store):
+    path = store(tmp_path, X, 100)
+    with small_disk(1000):
+        refused(path, f"temporary file of the rows of {re.escape(str(path))}")
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("store", [formats.npz, formats.hdf5, formats.parquet])
+def test_a_truncated_file(tmp_path, store):
+    path = store(tmp_path, X, 100)
+    path.write_bytes(path.read_bytes()[:-900])
+    refused(path, path.name)
+
+
+def test_a_damaged_zarr_chunk(tmp_path):
+    path = formats.zarr_group(tmp_path, X, 100)
+    (path / "rows/c/2/0").write_bytes(b"short")
+    refused(path, r"rows in .*pool\.zarr")
+
+
+def test_several_candidates_are_listed(tmp_path):
+    both = {"image": X, "text": X[:, :4]}
+    np.savez(tmp_path / "a.npz", **both)
+    pq.write_table(pa.table({k: formats.lists(v) for k, v in both.items()}), tmp_path / "a.parquet")
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for name, rows in both.items():
+            file[name] = rows
+            zarr.open_group(tmp_path / "a.zarr").create_array(name, data=rows)
+            (tmp_path / "a" / name).mkdir(parents=True)
+            np.save(tmp_path / "a" / name / "0.npy", rows)
+    for path in tmp_path.iterdir():
+        refused(path, r"several candidates. Choose with column= \(--column\): image, text")
+        refused(path, "named 'sound'.*image, text", column="sound")
+        np.testing.assert_array_equal(load_pool(path, column="text"), both["text"])
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("unpickled",)
+
+
+def test_nothing_is_unpickled(tmp_path):
+    traps = np.array([Trap()] * 600)
+    np.save(tmp_path / "a.npy", traps[:, None])
+    refused(tmp_path / "a.npy", "pickled Python objects")
+    for name in ("b.pkl", "b.npy", "b.npz"):
+        (tmp_path / name).write_bytes(pickle.dumps(traps))
+        refused(tmp_path / name, name)
+    np.savez(tmp_path / "c.npz", rows=X, ids=traps, more=traps[:, None])
+    assert load_pool(tmp_path / "c.npz").metadata is None
+
+
+@pytest.mark.parametrize(
+    ("lists", "message"),
+    [
+        ([[1.0, 2], [3.0]], r"Row 1 of .*a\.parquet has 1 values"),
+        ([None, [1.0, 2]], r"Row 0 of .*a\.parquet has 0 values"),
+        ([[1, 2], [3, None]], r"Row 1 of .*a\.parquet lacks a value"),
+        ([["a"], ["b"]], "no column with a list of numbers"),
+    ],
+)
+def test_faulty_parquet_lists(tmp_path, lists, message):
+    pq.write_table(pa.table({"rows": lists}), tmp_path / "a.parquet")
+    refused(tmp_path / "a.parquet", message)
+
+
+def test_unusual_but_sound_files(tmp_path):
+    np.save(tmp_path / "x_0.npy", X[:9].astype(">f4"))
+    np.save(tmp_path / "x_1.npy", X[:0])
+    np.save(tmp_path / "x_2.npy", X[9:])
+    np.testing.assert_array_equal(load_pool(tmp_path).take([8, 9]), X[8:10])
+    sparse.save_npz(tmp_path / "sparse.npz", sparse.coo_array(X.astype(float)))
+    np.testing.assert_array_equal(load_pool(tmp_path / "sparse.npz"), X)
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(X.astype("f4"))
+    pq.write_table(pa.table({"rows": tensors}), tmp_path / "tensor.parquet")
+    np.testing.assert_array_equal(load_pool(tmp_path / "tensor.parquet"), X)
+    shutil.copy(tmp_path / "x_2.npy", tmp_path / "rows [1].NPY")
+    np.testing.assert_array_equal(load_pool(str(tmp_path / "rows [1].NPY")), X[9:])
+
+
+def test_what_is_no_pool(tmp_path):
+    refused(tmp_path, "holds no .npy or Parquet shards")
+    refused(tmp_path / "*.npy", "There is no file or folder")
+    np.save(tmp_path / "a.npy", X[0])
+    refused(tmp_path / "a.npy", r"a\.npy holds float16 of shape \(6,\)")
+    with open(tmp_path / "b.npy", "wb") as file:  # noqa: PTH123
+        np.save(file, X)
+        np.save(file, X)
+    refused(tmp_path / "b.npy", "more than one array")
+    refused(X, "only one array", column="rows")
+    refused(X, "for CSV and TSV files only", id_column=0)
