@@ -11,7 +11,8 @@ from skdiverse.cli._pools import add_pool_options, opened_pool
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("pool", help="the rows to cover: a file, or a folder of shards")
-    add("picks", nargs="*", help="sets of the pool's rows, as 'skdiverse select' writes them")
+    picks = add("picks", nargs="+", default=[], help="files as 'skdiverse select' writes them")
+    picks.required = False  # nargs="*" would refuse picks that come after an option
     add(
         "--set",
         action="append",

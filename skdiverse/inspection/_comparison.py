@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.draws import Seed, generator, sample_positions
+from skdiverse._engine.draws import Seed, sample_positions
 from skdiverse._engine.extras import require
 from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_count
@@ -22,7 +22,7 @@ from skdiverse.metrics import (
     vendi_score,
 )
 from skdiverse.metrics._distances import nearest_summaries
-from skdiverse.metrics._inputs import all_rows, positions_of, subset_view
+from skdiverse.metrics._inputs import all_rows, own_generator, positions_of, subset_view
 from skdiverse.metrics._mmd import Discrepancy
 from skdiverse.metrics._spectrum import has_axes, principal_axes
 from skdiverse.metrics._subspace import Subspace, shares_within, too_few_columns
@@ -66,8 +66,7 @@ class Comparison:
             )
         limit = len(self.pool) if max_rows is None else check_count(max_rows, "max_rows")
         check_finite(self.pool, "pool")
-        # Streams of their own: a user's random set from the same seed must be no baseline too.
-        sampling, drawing, self.rng = generator(generator(random_state).integers(2**63)).spawn(3)
+        sampling, drawing, self.rng = own_generator(own_generator(random_state)).spawn(3)
         self.sampled = sample_positions(len(self.pool), limit, sampling)
         self.sample = self.pool if limit >= len(self.pool) else self.pool[self.sampled]
         self.clusters = ClusterCoverage(n_clusters, min_count=min_count, random_state=random_state)
@@ -140,7 +139,7 @@ class Comparison:
 
     def _one_by_one(self, views: Sequence[Pool]) -> dict[str, np.ndarray]:
         """The metrics that need no pass over the pool."""
-        discrepancy, lines = Discrepancy(self.pool, generator(self.clusters.random_state)), []
+        discrepancy, lines = Discrepancy(self.pool, own_generator(self.clusters.random_state)), []
         with progress(len(views), "Diversity", unit="set") as advance:
             for view in views:
                 vendi = self._if_defined("The Vendi score", vendi_score, view, np.nan)

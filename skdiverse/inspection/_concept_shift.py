@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from skdiverse._engine.parameters import check_choice
-from skdiverse.inspection._style import INK, MUTED, add_legend, as_text, axes_for, set_color
+from skdiverse.inspection._style import FAINT, INK, MUTED, add_legend, as_text, axes_for, set_color
 from skdiverse.metrics import ConceptShift, concept_divergence
 
 
@@ -90,7 +90,7 @@ class ConceptShiftDisplay:
         def percent(counts: Any) -> np.ndarray:
             return 100 * np.asarray(counts)[shown] / max(np.sum(counts), 1e-300)
 
-        artists = [self.ax_.barh(places, percent(self.pool_counts), color="#d5dae1", label="pool")]
+        artists = [self.ax_.barh(places, percent(self.pool_counts), color=FAINT, label="pool")]
         marks = [("natural language", self.language_counts, "|", INK)]
         marks += [(*pair, "o", set_color(i)) for i, pair in enumerate(self.counts.items())]
         for name, counts, marker, color in marks:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from skdiverse.inspection._comparison import Comparison
 from skdiverse.inspection._map import categories, layout
@@ -11,6 +12,7 @@ from skdiverse.inspection._measures import Reading
 from skdiverse.inspection._style import INK, set_color
 from skdiverse.metrics._spectrum import has_axes, variances
 
+_CANVAS = np.array([1000, 700])
 _LEAST_SHARE = 1e-6  # of the variance; a few vanishing components would flatten the plot
 
 
@@ -24,11 +26,12 @@ def strips(readings: Sequence[Reading]) -> np.ndarray:
 
 
 def cluster_map(comparison: Comparison) -> dict[str, Any]:
-    """A dot for each cluster on a canvas 1,000 wide and 700 high, and the legend."""
+    """A dot for each cluster, and the legend."""
     sizes = comparison.clusters.cluster_sizes_
     points = layout(comparison.clusters.cluster_centers_, comparison.rng) - 0.5
-    points = (0.5 + 0.9 * points / np.maximum(np.ptp(points, axis=0), 0.5)) * (1000, 700)
-    radii = np.clip(min(215 / np.sqrt(len(sizes)), 18) * np.sqrt(sizes / sizes.mean()), 1.5, 30)
+    points = (0.5 + 0.88 * points / np.maximum(np.ptp(points, axis=0), 0.5)) * _CANVAS
+    radii = np.clip(min(225 / np.sqrt(len(sizes)), 18) * np.sqrt(sizes / sizes.mean()), 1.5, 30)
+    points = _spread_out(points, radii)
     legend = categories(comparison.reached)
     dots = [
         {
@@ -46,6 +49,21 @@ def cluster_map(comparison: Comparison) -> dict[str, Any]:
     return {"dots": dots, "legend": legend, "points": points}
 
 
+def _spread_out(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """Push overlapping dots apart, so that no cluster hides another."""
+    points = points + np.random.default_rng(0).normal(0, 0.01, points.shape)  # parts twins
+    for _ in range(80):
+        one, other = KDTree(points).query_pairs(2 * radii.max() + 1, output_type="ndarray").T
+        between = points[other] - points[one]
+        distances = np.linalg.norm(between, axis=1) + 1e-9
+        overlaps = np.maximum(radii[one] + radii[other] + 1 - distances, 0)
+        pushes = between * (0.5 * overlaps / distances)[:, None]
+        np.add.at(points, other, pushes)
+        np.subtract.at(points, one, pushes)
+        points = np.clip(points, radii[:, None], _CANVAS - radii[:, None])
+    return points
+
+
 def spectra(comparison: Comparison) -> dict[str, Any] | None:
     """Lines and ticks on logarithmic axes 1,000 wide and 320 high; None if there is no plot."""
     views = [*comparison.sets.values(), comparison.sample]
@@ -56,7 +74,7 @@ def spectra(comparison: Comparison) -> dict[str, Any] | None:
     longest = max(map(len, logs))
     if longest < 2:
         return None
-    top, bottom = np.concatenate(logs).max() + 0.1, np.floor(np.concatenate(logs).min() - 1e-3)
+    top, bottom = np.ceil(np.concatenate(logs).max()), np.floor(np.concatenate(logs).min() - 1e-3)
 
     def across(rank: Any) -> Any:
         return 1000 * np.log(rank) / np.log(longest)
@@ -72,5 +90,5 @@ def spectra(comparison: Comparison) -> dict[str, Any] | None:
             for color, log in zip(colors, logs, strict=True)
         ],
         "x_ticks": [(across(rank), f"{rank:,}") for rank in ranks],
-        "y_ticks": [(down(log), f"{100 * 10**log:g}%") for log in np.arange(bottom, top)],
+        "y_ticks": [(down(log), f"{100 * 10**log:g}%") for log in np.arange(bottom, top + 1)],
     }

@@ -84,7 +84,7 @@ def write_report(
     ...     path = pathlib.Path(folder, "report.html")
     ...     table = write_report({"mine": labels < 7}, X, path, n_clusters=10)
     >>> print(table.attrs["headline"])
-    “mine” reaches 70.0% of the pool's clusters, fewer than random sets do.
+    “mine” reaches 70.0% of the pool's clusters, fewer than random sets of its size.
     """
     require("pandas", extra="plot")
     template, pool = _template(), as_pool(pool, "pool")

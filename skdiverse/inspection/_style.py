@@ -7,7 +7,7 @@ from skdiverse._engine.extras import require
 
 #: No red among them: that is for what is missed.
 _SET_COLORS = "#2a6fb0", "#e09f1f", "#1f9a78", "#8d5bb8", "#46b3d6", "#8a6a3f", "#7f9c2c", "#d983b5"
-MISSED, INK, MUTED, FAINT = "#d6453d", "#1d2733", "#7d8896", "#c5ccd6"
+MISSED, INK, MUTED, FAINT = "#d6453d", "#1d2733", "#a3adba", "#d9dee5"
 
 
 def set_color(number: int) -> str:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 from skdiverse.inspection._comparison import Comparison
 
 _THAN_RANDOM = {
-    "better": ", more than random sets do",
-    "worse": ", fewer than random sets do",
-    "as random": ", as random sets do",
+    "better": ", more than random sets of its size",
+    "worse": ", fewer than random sets of its size",
+    "as random": ", like random sets of its size",
     "n/a": "",
 }
 
@@ -43,5 +43,5 @@ def headline(comparison: Comparison) -> str:
     if len(leaders) > 1:
         who = "Every set reaches" if len(leaders) == len(readings) else f"{len(leaders)} sets reach"
         return f"{who} {share}."
-    verb = "reaches" if len(readings) == 1 else "leads with"
+    verb = "reaches" if len(readings) == 1 else "leads: it reaches"
     return f"“{leaders[0]}” {verb} {share}{_THAN_RANDOM[readings[leaders[0]].verdict]}."

@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from skdiverse._engine.draws import Seed, generator
+from skdiverse._engine.draws import Seed
 from skdiverse._engine.kmeans import auto_clusters, members
 from skdiverse._engine.nearest import nearest
 from skdiverse._engine.parameters import check_count
 from skdiverse._engine.pool import Pool
 from skdiverse._engine.threads import threads
-from skdiverse.metrics._inputs import fitting_view, scoring_view, views
+from skdiverse.metrics._inputs import fitting_view, own_generator, scoring_view, views
 from skdiverse.metrics._regions import Regions, find_regions
 
 _REVERSE_CLUSTERS = 200  # as published
@@ -110,7 +110,7 @@ class ClusterCoverage(BaseEstimator):
     def _find_regions(self, pool: Pool, n_clusters: int | str) -> Regions:
         check_count(self.min_count, "min_count")
         count = auto_clusters(n_clusters, len(pool))
-        return find_regions(pool, count, self.within_radius, generator(self.random_state))
+        return find_regions(pool, count, self.within_radius, own_generator(self.random_state))
 
     def counts(self, X: Any) -> np.ndarray:
         """The number of the rows ``X`` in each cluster."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from skdiverse._engine.identity import check_finite
 from skdiverse._engine.pool import Block, Pool, as_pool
@@ -76,7 +77,9 @@ def vendi_score(X: Any, *, n_jobs: int | None = None) -> float:
     if min(pool.shape) ** 2 > MAX_MATRIX:
         raise too_large(pool, "X")
     with threads(n_jobs):
-        shares = significant(np.linalg.eigvalsh(_similarities(pool))[::-1], pool)
+        similarities = _similarities(pool).astype(pool.empty.dtype)  # all the precision they have
+        values = linalg.eigvalsh(similarities.T, overwrite_a=True, check_finite=False)
+    shares = significant(values[::-1].astype(float), pool)
     shares /= shares.sum()
     return float(np.exp(-shares @ np.log(shares)))
 
@@ -86,7 +89,7 @@ def _similarities(pool: Pool) -> np.ndarray:
     if is_wide(pool):
         check_finite(pool)
         rows = pool.take(np.arange(len(pool)))
-        return products(rows, rows).astype(float)
+        return products(rows, rows)
     total = np.zeros((pool.shape[1], pool.shape[1]))
     for part, n_rows in pool.map(_block_similarities):
         if not abs(part.trace(dtype=float) - n_rows) < 0.5:  # each usable row adds one

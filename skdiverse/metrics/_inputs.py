@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skdiverse._engine.draws import Seed, draw_seed, generator
 from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_mask
 from skdiverse._engine.pool import Pool, as_pool
@@ -70,6 +71,14 @@ def scoring_view(estimator: Any, X: Any) -> Pool:
     check_same_space(estimator._attrs, estimator.n_features_in_, "the fitted pool", view, "X")
     check_finite(view)
     return view
+
+
+def own_generator(random_state: Seed) -> np.random.Generator:
+    """Draws unrelated to those of a selector with the same seed.
+
+    A subset that was picked from the very clusters or sample that judge it would score too well.
+    """
+    return np.random.default_rng([draw_seed(generator(random_state)), *b"metrics"])
 
 
 def all_rows(view: Pool) -> Rows:

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdiverse._engine.draws import Seed, generator, sample_positions
+from skdiverse._engine.draws import Seed, sample_positions
 from skdiverse._engine.frame import Frame
 from skdiverse._engine.parameters import check_choice, check_count, check_number
 from skdiverse._engine.pool import Pool
 from skdiverse._engine.rows import Rows, batches, like, products, squared_norms
 from skdiverse._engine.threads import parallel_map, threads
-from skdiverse.metrics._inputs import views
+from skdiverse.metrics._inputs import all_rows, own_generator, views
 from skdiverse.metrics._spectrum import mean_of
 
 MAX_ROWS = 10_000
@@ -71,7 +71,7 @@ def mmd(
         subset, pool = views(subset, pool, metric)
         if kernel == "linear":
             return float(np.linalg.norm(mean_of(subset) - mean_of(pool)))
-        return Discrepancy(pool, generator(random_state), gamma, max_rows).of(subset)
+        return Discrepancy(pool, own_generator(random_state), gamma, max_rows).of(subset)
 
 
 class _Sample(NamedTuple):
@@ -90,8 +90,7 @@ class Discrepancy:
         gamma: float | None = None,
         max_rows: int = MAX_ROWS,
     ) -> None:
-        # A stream of its own: a subset drawn with the same seed would overlap the sample.
-        self._rng, self._max_rows = rng.spawn(1)[0], check_count(max_rows, "max_rows", 2)
+        self._rng, self._max_rows = rng, check_count(max_rows, "max_rows", 2)
         self._empty = pool.empty
         some = self._draw(pool)
         mean = mean_of(some)
@@ -115,7 +114,7 @@ class Discrepancy:
         return view[sample_positions(len(view), self._max_rows, self._rng)]
 
     def _place(self, view: Pool, population: int) -> _Sample:
-        rows = like(view.take(np.arange(len(view))), self._empty)
+        rows = like(all_rows(view), self._empty)
         placed = self._frame.place(rows, dtype=self._empty.dtype)
         tiles = [(placed[cut], squared_norms(placed[cut])) for cut in batches(len(view), _TILE)]
         return _Sample(tiles, len(view), population)

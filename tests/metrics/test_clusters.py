@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from skdiverse import KMeansSelector, StratifiedSelector
 from skdiverse.metrics import ClusterCoverage, cluster_coverage
 from tests.metrics import naive
 from tests.metrics.pools import clustered, noise_like
@@ -82,3 +83,9 @@ def test_too_few_distinct_rows_leave_no_unreachable_cluster():
 def test_bad_parameters(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         cluster_coverage([0], X, **bad)
+
+
+@pytest.mark.parametrize("selector", [KMeansSelector(100), StratifiedSelector(100, n_clusters=100)])
+def test_a_selector_with_the_same_seed_is_not_judged_by_its_own_clusters(selector):
+    pool = np.random.default_rng(0).normal(size=(2000, 20))
+    assert cluster_coverage(selector.set_params(random_state=0).fit(pool), pool, 100) < 0.85
