@@ -9,12 +9,14 @@ from skdiverse.curation.folders import copy_images, embed_folder
 from skdiverse.curation.keywords import keywords_from_captions, keywords_from_images
 from skdiverse.curation.labelling import LabellingProject
 from skdiverse.curation.metadata_filters import filter_metadata
+from skdiverse.curation.stimulus_set import StimulusSet
 
 __all__ = [
     "CriterionFilter",
     "ImageEmbedder",
     "LabellingProject",
     "PrecisionNotReachedError",
+    "StimulusSet",
     "TextEmbedder",
     "calibrate_threshold",
     "check_concepts",

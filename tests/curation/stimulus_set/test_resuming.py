@@ -1,0 +1,182 @@
+"""Changed inputs, killed runs, and a project saved by an earlier release."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+from skdiverse.curation.stimulus_set import StimulusSet, inputs
+from skdiverse.curation.stimulus_set.project import Project
+from tests.curation.stimulus_set.studies import (
+    bare_study,
+    check_set,
+    cloud,
+    finish,
+    image_study,
+)
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+
+def odd_rows(batch):
+    return [row for row in batch.rows if row % 2]
+
+
+def decisions(stimuli):
+    return stimuli.review().store.history("stimulus")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 1}, "seed was 0, and is now 1"),
+        ({"n_unique": 6}, "n_prototypes was 9, and is now 10"),
+        ({"duplicate_distance": 0.5}, "duplicate_distance was 0.01"),
+    ],
+)
+def test_a_changed_study_is_refused_until_it_is_rebuilt(tmp_path, change, message):
+    study = bare_study(tmp_path, cloud(150))
+    old = finish(study, tmp_path / "p", odd_rows)
+    manifest, made = old.manifest, decisions(old)
+    new = StimulusSet(study | change, tmp_path / "p")
+    with pytest.raises(ValueError, match=message):
+        new.run()
+    assert StimulusSet.open(tmp_path / "p").study.seed == 0
+    assert old.run().done
+
+    status = new.run(rebuild=True)
+    assert status.n_pending < len(new.review().offers) / 2
+    assert decisions(new) == made
+    assert pd.read_parquet(tmp_path / "p/superseded/1/manifest.parquet").equals(manifest)
+    rebuilt = finish(study | change, tmp_path / "p", odd_rows).manifest
+    assert rebuilt.equals(finish(study | change, tmp_path / "fresh", odd_rows).manifest)
+
+
+def test_decisions_follow_their_images_into_a_changed_pool(tmp_path):
+    X = cloud(150)
+    finish(bare_study(tmp_path, X), tmp_path / "p", odd_rows)
+    stimuli = StimulusSet(bare_study(tmp_path, X[::-1]), tmp_path / "p")
+    with pytest.raises(ValueError, match="pool has other images"):
+        stimuli.run()
+    stimuli.run(rebuild=True)
+    review = stimuli.review()
+    decided, accepted, *_ = review.verdicts()
+    assert decided.sum() > 40
+    assert np.array_equal(accepted[decided], review.offers.row[decided] % 2 == 1)
+
+
+def test_a_change_to_any_candidate_of_a_large_pool_is_seen(tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, "_CHECKED_VALUES", 512)
+    X = cloud(1500)
+    stimuli = finish(bare_study(tmp_path, X), tmp_path / "p")
+    X[stimuli.review().offers.row[17], 0] += 1
+    with pytest.raises(ValueError, match="pool has other images"):
+        StimulusSet(bare_study(tmp_path, X), tmp_path / "p").run()
+
+
+def test_metadata_that_no_longer_lines_up_is_seen(tmp_path):
+    stimuli = StimulusSet(image_study(tmp_path), tmp_path / "p")
+    stimuli.run()
+    path = tmp_path / "pool" / "metadata" / "metadata_0.parquet"
+    pd.read_parquet(path)[::-1].to_parquet(path, index=False)
+    with pytest.raises(ValueError, match="pool has other images"):
+        stimuli.run()
+
+
+def test_a_later_setting_makes_a_new_export_and_keeps_the_old(tmp_path):
+    study = bare_study(tmp_path)
+    finish(study, tmp_path / "p")
+    written = (tmp_path / "p/manifest.csv").stat().st_mtime_ns
+    assert StimulusSet(study | {"criteria": ["Outdoors"]}, tmp_path / "p").run().done
+    assert (tmp_path / "p/manifest.csv").stat().st_mtime_ns == written
+
+    stimuli = StimulusSet(study | {"unique_repetitions": 2}, tmp_path / "p")
+    assert "The earlier export is now in" in str(stimuli.run())
+    assert stimuli.manifest["repetitions"].max() == 2
+    assert pd.read_csv(tmp_path / "p/superseded/1/manifest.csv")["repetitions"].max() == 1
+
+
+def test_folders_that_are_not_ours_to_write(tmp_path):
+    study = bare_study(tmp_path)
+    (tmp_path / "other" / "images").mkdir(parents=True)
+    with pytest.raises(FileExistsError, match="holds 'images'"):
+        StimulusSet(study, tmp_path / "other").run()
+    with Project(tmp_path / "p").locked(), pytest.raises(OSError, match="Another run"):
+        StimulusSet(study, tmp_path / "p").run()
+    (tmp_path / "p" / "project.json").write_text('{"format": 2}')
+    with pytest.raises(ValueError, match="has format 2"):
+        StimulusSet(study, tmp_path / "p").run()
+
+
+def eventful(batch):
+    """Forces a draw on the reserve and a further ED round."""
+    return batch.rows if batch.pool in (2, 4, 6) else odd_rows(batch)
+
+
+KILLER = """
+import json, os, pathlib, signal, sys
+from skdiverse.curation.stimulus_set.export import Export
+from tests.curation.stimulus_set.studies import finish
+from tests.curation.stimulus_set.test_resuming import eventful
+
+study, folder = json.loads(sys.argv[1]), pathlib.Path(sys.argv[2])
+Export._report = lambda self, path: None
+finish(study, folder / "unbroken", eventful)
+replace, died_at = pathlib.Path.replace, folder / "died-at"
+died_at.mkdir()
+
+def die_once_at_each_file(draft, target):
+    for moment in ("before", "after"):
+        if not (mark := died_at / f"{moment} {target.name}").exists():
+            mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        if moment == "before":
+            replace(draft, target)
+
+pathlib.Path.replace = die_once_at_each_file
+while True:  # forking saves each run the time to import
+    if not (child := os.fork()):
+        finish(study, folder / "killed", eventful)
+        os._exit(0)
+    if (code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
+        sys.exit(code)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and SIGKILL")
+def test_a_kill_before_and_after_every_save_changes_nothing(tmp_path):
+    study = image_study(tmp_path, 300)
+    command = [sys.executable, "-c", KILLER, json.dumps(study, default=str), tmp_path]
+    subprocess.run(command, check=True, cwd=Path(__file__).parents[3])
+    deaths = {path.name for path in (tmp_path / "died-at").iterdir()}
+    for name in ("prototypes-1.npz", "candidates-2.npz", "round-3.npz", "stimuli.h5", "images"):
+        assert {f"before {name}", f"after {name}"} <= deaths
+
+    def outcome(folder):
+        with h5py.File(folder / "stimuli.h5") as file:
+            pixels = file["images"][:].tobytes()
+        texts = [(folder / name).read_bytes() for name in ("manifest.csv", "record.json")]
+        made = [(one.item, one.value) for one in decisions(StimulusSet.open(folder))]
+        names = sorted(path.relative_to(folder) for path in folder.rglob("*"))
+        return pixels, texts, made, [name for name in names if "sqlite-" not in name.name]
+
+    assert outcome(tmp_path / "killed") == outcome(tmp_path / "unbroken")
+
+
+def test_a_project_of_format_1_still_opens(tmp_path):
+    """Never regenerate this fixture: users hold folders like it."""
+    folder = shutil.copytree(Path(__file__).parent / "saved" / "format-1", tmp_path / "moved")
+    stimuli = StimulusSet(folder / "study.toml", folder / "project")
+    assert stimuli.run().done
+    check_set(stimuli)
+    expected = pd.read_csv(folder / "expected.csv")
+    assert pd.read_csv(folder / "project" / "manifest.csv")[list(expected)].equals(expected)
+    verdicts = StimulusSet.open(folder / "project").review().verdicts()
+    assert (verdicts.flagged.sum(), len(verdicts.crops)) == (1, 1)
