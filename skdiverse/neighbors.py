@@ -151,7 +151,7 @@ class NeighborSearch(BaseEstimator):
             size = min(_QUERY_VALUES // queries.values_per_row, _NEIGHBOURS_AT_ONCE // k)
             for cut in batches(len(queries), max(size, 1)):
                 found = search(like(queries.read(cut), self._pool.empty))
-                positions[cut], squared[cut] = _without_own(*found, cut) if X is None else found
+                positions[cut], squared[cut] = _without_own(found, cut) if X is None else found
         return (np.sqrt(squared, out=squared), positions) if return_distance else positions
 
     def _queries(self, X: Any) -> Pool:
@@ -174,11 +174,11 @@ class NeighborSearch(BaseEstimator):
         return tags
 
 
-def _without_own(positions: np.ndarray, squared: np.ndarray, cut: slice) -> tuple[np.ndarray, ...]:
+def _without_own(found: tuple[np.ndarray, np.ndarray], cut: slice) -> tuple[np.ndarray, ...]:
     """Drop each query's own row or, if its copies crowded it out, the last neighbour."""
-    is_other = positions != np.arange(cut.start, cut.stop)[:, None]
+    is_other = found[0] != np.arange(cut.start, cut.stop)[:, None]
     is_other[is_other.all(axis=1), -1] = False
-    return tuple(found[is_other].reshape(len(found), -1) for found in (positions, squared))
+    return tuple(values[is_other].reshape(len(values), -1) for values in found)
 
 
 def find_duplicates(

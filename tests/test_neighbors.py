@@ -13,6 +13,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdiverse._engine import duplicates, saved_index
+from skdiverse._engine.search import _PILOT_STEP
 from skdiverse.datasets import load_pool, make_gmm_pool
 from skdiverse.neighbors import NeighborSearch, find_duplicates
 from tests import naive
@@ -70,6 +71,14 @@ def test_many_neighbours_in_a_pool_large_enough_for_every_shortcut():
     positions = NeighborSearch(30).fit(rows).kneighbors(queries, return_distance=False)
     exact = NearestNeighbors(n_neighbors=30).fit(rows.astype(float))
     np.testing.assert_array_equal(positions, exact.kneighbors(queries, return_distance=False))
+
+
+def test_a_pool_whose_order_misleads_the_pilot_search():
+    rows = np.random.default_rng(0).normal(size=(8000, 4))
+    rows[::_PILOT_STEP] /= 1000
+    queries = [[0, 0, 0, 0], [2, 2, 2, 2]]
+    positions = NeighborSearch(50).fit(rows).kneighbors(queries, return_distance=False)
+    np.testing.assert_array_equal(positions, cdist(queries, rows).argsort()[:, :50])
 
 
 def test_cosine_ignores_lengths():
@@ -175,7 +184,7 @@ def test_an_index_whose_writing_fails_leaves_nothing(tmp_path):
 
 
 def test_too_few_neighbours_from_annoy_are_an_error():
-    with pytest.raises(ValueError, match="of 500 neighbours. Raise search_k"):
+    with pytest.raises(ValueError, match=r"of 500 neighbours\. Raise search_k"):
         annoy(search_k=1).fit(X).kneighbors(QUERIES, 500)
 
 

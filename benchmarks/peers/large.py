@@ -1,9 +1,7 @@
 """Pools larger than memory: the published pipeline, PCA, neighbours, memory maps and Dask."""
 
 import argparse
-import pickle
 import threading
-import time
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -220,13 +218,27 @@ def duplicates(args):
     publish(PAGE, "duplicates", f"{table(header, rows[1:])}\n\n{machine()}")
 
 
+JOBS = {
+    "PCA fit": StreamingPCA(COMPONENTS),  # one pass
+    "k-center to 6,000": KCenterSelector(CENTERS, random_state=0),  # many passes, with state
+    "Greedy ED to 1,000": GreedyEDSelector(1000, random_state=0),  # many scattered reads
+}
+
+
 def jobs(X):
-    """Seconds for a job of one pass, one of many passes with state, and one of many gathers."""
-    return [
-        once(lambda: StreamingPCA(COMPONENTS).fit(X))[0],
-        once(lambda: KCenterSelector(1000, random_state=0).fit(X))[0],
-        once(lambda: GreedyEDSelector(1000, random_state=0).fit(X))[0],
-    ]
+    """For each job, seconds and the bytes that this machine's processes sent over the network."""
+    costs = []
+    for job in JOBS.values():
+        before = psutil.net_io_counters().bytes_sent
+        seconds, _ = once(partial(job.fit, X))
+        costs.append((seconds, psutil.net_io_counters().bytes_sent - before))
+    print(costs, flush=True)
+    return costs
+
+
+def warm_up(X):
+    KCenterSelector(800).fit(StreamingPCA(8).fit_transform(X[:30_000]))
+    GreedyEDSelector(20).fit(X[:30_000])
 
 
 def sources(args):
@@ -234,28 +246,44 @@ def sources(args):
     from distributed import Client, wait
 
     folder = generated_pool(args.folder, 1)
-    files, few = load_pool(folder), slice(30_000)
+    files = load_pool(folder)
     X = np.asarray(files)
-    jobs(X[few])
+    warm_up(files)
     results = {"Array in memory": jobs(X), "Memory-mapped shards": jobs(files)}
+    del X
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
         remote = load_pool(folder, scheduler=client)
-        jobs(remote[few])
-        results["Shards, two Dask workers"] = jobs(remote)
-        shards = [client.submit(np.load, path) for path in sorted(folder.glob("img_emb/*.npy"))]
-        shape = len(X) // len(shards), X.shape[1]
-        array = da.concatenate(
-            [da.from_delayed(shard, shape, X.dtype) for shard in shards]
-        ).persist()
+        warm_up(remote)
+        results["Shards, two Dask workers"] = on_cluster = jobs(remote)
+        paths = sorted(folder.glob("img_emb/*.npy"))
+        shape = len(files) // len(paths), files.shape[1]
+        shards = [
+            da.from_delayed(shard, shape, files.dtype) for shard in client.map(np.load, paths)
+        ]
+        array = da.concatenate(shards).persist()
         wait(array)
         results["Dask array held by two workers"] = jobs(array)
     base = results["Array in memory"]
     rows = [
-        [name, *(f"{s:.1f} s ({s / b:.2f}x)" for s, b in zip(seconds, base, strict=True))]
-        for name, seconds in results.items()
+        [name, *(f"{s:.1f} s ({s / b:.2f}x)" for (s, _), (b, _) in zip(costs, base, strict=True))]
+        for name, costs in results.items()
     ]
-    header = ["1,000,000 x 768", "PCA fit", "k-center to 1,000", "Greedy ED to 1,000"]
-    publish(PAGE, "sources", f"{table(header, rows)}\n\n{machine('dask')}")
+    rows += [
+        [f"Traffic: {name}", *(f"{sent / 1e9:.2f} GB" for _, sent in costs)]
+        for name, costs in list(results.items())[2:]
+    ]
+    publish(PAGE, "sources", f"{table(['1,000,000 x 768', *JOBS], rows)}\n\n{machine('dask')}")
+    rows = [
+        [
+            name,
+            f"{120 * 2 * seconds / 3600:.1f}",
+            f"{120 * 2 * seconds / 64:.0f} s",
+            f"{120 * sent / 1e9:.0f} GB",
+        ]
+        for name, (seconds, sent) in zip(JOBS, on_cluster, strict=True)
+    ]
+    header = ["120,000,000 x 768, estimated", "Core-hours", "On 64 cores", "Traffic, at most"]
+    publish(PAGE, "cluster", table(header, rows))
 
 
 PARTS = {part.__name__: part for part in (pipeline, pca, neighbours, duplicates, sources)}

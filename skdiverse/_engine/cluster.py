@@ -4,9 +4,12 @@ A task runs a few consecutive blocks. Their states stay in its result, on the wo
 their summaries are fetched. Nothing is scattered, so the scheduler can redo any lost task.
 """
 
+import pickle
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
 
 _TASKS_PER_THREAD = 3
 _MOST_BLOCKS = 8  # in a task
+
+_settings_lock = threading.Lock()  # Dask's settings are global
 
 
 class Held(NamedTuple):
@@ -61,16 +66,19 @@ def _unwrap(value: Any) -> Any:
     return value
 
 
-def large_graphs_allowed() -> Any:
+@contextmanager
+def large_graphs_allowed() -> Iterator[None]:
     """Dask advises scattering large values, but a scattered value is lost with its worker."""
     settings = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
-    return require("dask", extra="dask").config.set(settings)
+    with _settings_lock, require("dask", extra="dask").config.set(settings):
+        yield
 
 
 def share(client: Any, value: Any) -> Any:
-    """A future of the value, which each worker fetches once."""
+    """A future of the value, which each worker fetches once and the scheduler never opens."""
+    packed = require("cloudpickle", extra="dask").dumps(value)
     with large_graphs_allowed():
-        return client.submit(partial(_unwrap, value), key=f"share-{uuid4().hex}")
+        return client.submit(pickle.loads, packed, key=f"share-{uuid4().hex}")
 
 
 def run_tasks(

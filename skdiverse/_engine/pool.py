@@ -150,7 +150,7 @@ class Pool:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, tuple):
             key, *columns = key
-            if not all(part is ... or np.array_equal(part, slice(None)) for part in columns):
+            if not all(map(_is_everything, columns)):
                 raise IndexError("A pool is indexed by rows only: pool[rows] or pool[rows, ...].")
         if isinstance(key, int | np.integer):
             return self[[key]].load()[0]
@@ -253,6 +253,10 @@ class Pool:
     ) -> Iterator[Summary]:
         """Yield ``function(block, *slices of per_row)`` in block order."""
         return self.sweep(partial(_stateless, function), self.split(*per_row), label)
+
+
+def _is_everything(key: Any) -> bool:
+    return key is ... or (isinstance(key, slice) and key == slice(None))
 
 
 def _read_block(block: Block) -> Rows:

@@ -63,7 +63,7 @@ def _seats(words: np.ndarray, lanes: np.ndarray) -> np.ndarray:
     n_lanes, size = lanes.shape
     seats, taken = np.full((len(words) // size + 1, _STRIP), -1), np.zeros(n_lanes, np.intp)
     for row in range(len(words)):
-        total = 0
+        total = np.int64(0)
         for column in range(words.shape[1] if n_lanes > 1 else 0):
             total += np.int64(words[row, column] & 0x7FFFFFFF)  # without the sign, as -0.0 is 0.0
         lane = total % 1009 % n_lanes

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtrc
 
 from skdiverse._engine.draws import tie_key
 from skdiverse._engine.frame import Frame, Points
@@ -12,7 +13,8 @@ from skdiverse._engine.pool import Block, Pool
 from skdiverse._engine.rows import Rows, batches, buffers, like, products, squared_distance
 from skdiverse._engine.sketch import sharpened
 
-_PILOT_STEP = 16
+_PILOT_STEP = 31
+_RISK = 1e-3  # that a pilot's guess is too tight for some query, which costs another pass
 _QUERIES = 1024  # per matrix product
 
 
@@ -25,11 +27,25 @@ def k_nearest(
     position -1. Ties go to the earlier row, or to a random one if there is a ``salt``.
     """
     queries = like(queries, pool.empty)
-    if within is None:
-        within = np.full(queries.shape[0], np.inf)
-        if len(pool) >= 4 * _PILOT_STEP * max(k, 64):
-            # A search of a few rows bounds the answer, so that blocks settle few distances.
-            within = k_nearest(pool[::_PILOT_STEP], queries, k)[1][:, -1]
+    if within is not None:
+        return _search(pool, queries, k, within, salt)
+    no_limit = np.full(queries.shape[0], np.inf)
+    if len(pool) < _PILOT_STEP * max(k, 128):
+        return _search(pool, queries, k, no_limit, salt)
+    # A pilot search of a few rows guesses the k-th distance, so that blocks settle few others.
+    # The guess is too tight only if the pilot holds far more than its share of the neighbours.
+    chances = bdtrc(np.arange(k), k - 1, 1 / _PILOT_STEP)
+    depth = 1 + int(np.argmax(chances * len(no_limit) <= _RISK))
+    guess = k_nearest(pool[::_PILOT_STEP], queries, depth)[1][:, -1]
+    positions, squared = _search(pool, queries, k, guess, salt)
+    if len(short := np.flatnonzero(positions[:, -1] < 0)):
+        positions[short], squared[short] = _search(pool, queries[short], k, no_limit[short], salt)
+    return positions, squared
+
+
+def _search(
+    pool: Pool, queries: Rows, k: int, within: np.ndarray, salt: int
+) -> tuple[np.ndarray, np.ndarray]:
     frame = sharpened(Frame.of(pool), pool, queries, within)
     search = partial(_search_block, frame, frame.points(queries), k, within, salt)
     positions, squared = _empty_heaps(k, within)

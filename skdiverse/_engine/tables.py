@@ -31,11 +31,11 @@ def is_number(cell: str) -> bool:
     return "_" not in cell  # Python reads 12_3 as a number
 
 
-def _split(path: Path, separator: str) -> Iterator[Line]:
-    """The lines that hold anything."""
+def _split(path: Path, separator: str, strict: bool = False) -> Iterator[Line]:
+    """The lines that hold anything. Unless ``strict``, a stray quote may swallow some."""
     with path.open(newline="", encoding="utf-8-sig") as file:
         texts = (text.strip() + "\n" for text in file) if separator == " " else file
-        reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=strict)
         try:
             for cells in reader:
                 is_hint = reader.line_num == 1 and cells and cells[0].lower().startswith("sep=")
@@ -44,7 +44,9 @@ def _split(path: Path, separator: str) -> Iterator[Line]:
         except UnicodeDecodeError as error:
             raise ValueError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
         except csv.Error as error:
-            raise ValueError(f"Cannot read line {reader.line_num} of {path}: {error}.") from error
+            raise ValueError(
+                f"Cannot read line {reader.line_num} of {path}: {error}. Look for a stray quote."
+            ) from error
 
 
 def _sample(path: Path, separator: str) -> list[Line]:
@@ -59,7 +61,7 @@ def _usual_width(lines: Sequence[Line]) -> tuple[int, int]:
 
 
 def _find_separator(path: Path) -> str:
-    best, most = ",", 0
+    best, most = ",", 0.0
     for separator in _SEPARATORS:
         try:
             lines = _sample(path, separator)
@@ -72,8 +74,8 @@ def _find_separator(path: Path) -> str:
         # Captions hold spaces too, so those separate only what is mostly numbers.
         if separator == " " and (most or 2 * sum(map(is_number, last)) <= width):
             continue
-        if width > 1 and 2 * votes >= len(lines) and votes > most:
-            best, most = separator, votes
+        if width > 1 and (share := votes / len(lines)) >= 0.5 and share > most:
+            best, most = separator, share
             if any("," in cell and is_number(cell) for cell in last):
                 break  # decimal commas split lines as evenly as a separator does
     return best
@@ -157,7 +159,7 @@ class TextTable:
 
     def __iter__(self) -> Iterator[Line]:
         width = len(self.names)
-        for line in _split(self.path, self._separator):
+        for line in _split(self.path, self._separator, strict=True):
             number, cells = line
             if number < self._top.number or (self.has_header and cells == self._top.cells):
                 continue  # files that were joined repeat their header

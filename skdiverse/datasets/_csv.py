@@ -164,7 +164,7 @@ class _Layout:
 
     def refuse_possible_ids(self, rows: np.ndarray, is_whole: Any, varies: Any) -> None:
         """Whole numbers among fractions, or distinct ones at a table's edge, may be no values."""
-        suspects = list(np.flatnonzero(is_whole & varies))
+        suspects = np.flatnonzero(is_whole & varies).tolist()
         if is_whole.all():
             edges = sorted({0, rows.shape[1] - 1}) if len(rows) > 2 else []
             suspects = [i for i in edges if len(np.unique(rows[:, i])) == len(rows)]

@@ -74,34 +74,39 @@ def open_shards(paths: Sequence[Path], root: Path | None, check_gaps: bool, whol
 def _find_metadata(
     shards: Sequence[Path], lengths: list[int], root: Path, whole: bool
 ) -> Table | None:
+    """One table for all the shards, or a Parquet file for each."""
     folder = shards[0].parent
     if whole or list(shards) == files_in(folder, ".npy"):
-        for place in (root, folder):
+        for place in (root, root / "metadata", folder):
             for path in files_in(place, *PARQUET_SUFFIXES, ".csv", ".tsv"):
                 if path.stem.lower() == "metadata":
                     return open_table(path, sum(lengths), folder)
-    numbers = shard_numbers(shards)
-    for place in (root / "metadata", folder):
-        paths = files_in(place, *PARQUET_SUFFIXES)
-        if place == folder:  # other tables may lie here, so their names must say what they are
-            paths = [
-                path for path in paths if family(path) in (family(shards[0]), "metadata", "meta")
-            ]
-        if not paths or numbers is None:
-            continue
-        by_number = dict(zip(shard_numbers(paths) or [], paths, strict=False))
-        for number, shard in zip(numbers, shards, strict=True):
-            if number not in by_number:
-                raise ValueError(f"{shard} has no metadata: {place} lacks file {number}.")
-        if whole and (extra := set(by_number) - set(numbers)):
-            raise ValueError(
-                f"Shard {min(extra)} is missing, though {by_number[min(extra)]} is there. "
-                f"If that is intended, give the pattern '{folder / '*.npy'}'."
-            )
-        table = ParquetTable([by_number[number] for number in numbers])
-        for (path, n_lines), shard, n_rows in zip(
-            table.lengths.items(), shards, lengths, strict=True
-        ):
-            check_length(path, n_lines, shard, n_rows)
-        return table
-    return None
+    # Other tables may lie beside the shards, so there a name must say what its file is.
+    telling = {"metadata", "meta", *map(family, shards)}
+    paths = files_in(root / "metadata", *PARQUET_SUFFIXES) or [
+        path for path in files_in(folder, *PARQUET_SUFFIXES) if family(path) in telling
+    ]
+    if not paths or (len(paths) == 1 and paths[0].stem.lower() == "metadata"):
+        return None
+    table = ParquetTable(_partners(shards, paths, whole))
+    for path, shard, n_rows in zip(table.lengths, shards, lengths, strict=True):
+        check_length(path, table.lengths[path], shard, n_rows)
+    return table
+
+
+def _partners(shards: Sequence[Path], tables: Sequence[Path], whole: bool) -> list[Path]:
+    """The table that has each shard's number, or else its name."""
+    keys: Sequence[Any] | None = shard_numbers(shards)
+    table_keys: Sequence[Any] | None = shard_numbers(tables)
+    if keys is None or table_keys is None:
+        keys, table_keys = ([path.stem for path in paths] for paths in (shards, tables))
+    table_of = dict(zip(table_keys, tables, strict=True))
+    for key, shard in zip(keys, shards, strict=True):
+        if key not in table_of:
+            raise ValueError(f"{shard} has no metadata in {tables[0].parent}, though others do.")
+    if whole and (extra := set(table_of) - set(keys)):
+        raise ValueError(
+            f"Shard {min(extra)} is missing, though {table_of[min(extra)]} is there. "
+            f"If that is intended, give the pattern '{shards[0].parent / '*.npy'}'."
+        )
+    return [table_of[key] for key in keys]

@@ -111,7 +111,8 @@ def _open(
             column = None
         elif not (paths := files_in(first, *PARQUET_SUFFIXES)):
             raise ValueError(
-                f"{first} holds no .npy or Parquet shards. If it holds images, run skdiverse embed."
+                f"{first} holds no .npy or Parquet shards. For images, run skdiverse embed; for "
+                "shards in subfolders, give a pattern such as '**/*.parquet'."
             )
     else:
         root = root_of(first.parent)

@@ -52,7 +52,7 @@ class ParquetSource(DecodedSource):
                 yield getattr(batch[0], "storage", batch[0])
 
     def _first_width(self) -> int:
-        for part in np.flatnonzero(self.files.group_lengths):
+        for part in np.flatnonzero(self.files.group_lengths).tolist():
             for lists in self._lists(part, 256):
                 return int(lists.value_lengths().fill_null(0).to_numpy().max())
         return 0

@@ -40,5 +40,5 @@ def test_names_and_numbers():
     assert find_column(["Rank", " Image ID"], "image_id") == " Image ID"
     assert find_column(["rank"], "row") is None
     np.testing.assert_array_equal(as_numbers(["0,5", "", "2"], "a.csv", "x"), [0.5, np.nan, 2])
-    with pytest.raises(ValueError, match="Row 1 of column 'x' in a.csv is 'two'"):
+    with pytest.raises(ValueError, match=r"Row 1 of column 'x' in a\.csv is 'two'"):
         as_numbers(["1", "two"], "a.csv", "x")

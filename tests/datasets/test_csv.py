@@ -96,6 +96,7 @@ def test_a_first_line_that_counts_must_be_declared(load):
         ("a,b\nc,d\n", "no column of numbers"),
         ("x,x\n1.5,2.5\n", "2 columns named 'x'"),
         (NAMED.encode("utf-16"), "not UTF-8"),
+        ('"a,0.5\nb,1.5\n"c,2.5\nd,3.5\ne,4.5\n', "line 3 .* stray quote"),
         (BARE + "1.5\n", "Line 4 .* has 1 cells"),
         (NAMED + "4,1.5,2.5,3.5\n", "Line 5 .* has 4 cells"),
         (NAMED.replace("2.75", ""), "Line 3 .* nothing in column 'x'"),

@@ -138,6 +138,14 @@ def test_ways_to_number_shards(tmp_path, names, message):
         np.testing.assert_array_equal(load_pool(tmp_path), X[:300])
 
 
+def test_metadata_beside_shards_that_have_names_for_numbers(tmp_path):
+    for name in ("cats", "dogs", "unrelated"):
+        pq.write_table(pa.table({"id": [name] * 2}), tmp_path / f"{name}.parquet")
+    for name in ("cats", "dogs"):
+        np.save(tmp_path / name, X[:2])
+    assert list(load_pool(tmp_path / "*.npy").metadata["id"]) == ["cats", "cats", "dogs", "dogs"]
+
+
 def test_metadata_of_the_wrong_length(folder):
     pq.write_table(pa.table({"id": formats.ids(49)}), folder / "metadata/metadata_2.parquet")
     refused(folder, r"metadata_2\.parquet describes 49 rows, but .*img_emb_2\.npy has 50")
@@ -159,7 +167,7 @@ def test_metadata_from_a_text_table(tmp_path):
     }
     pd.testing.assert_frame_equal(pool.metadata, pd.DataFrame(expected))
     assert list(pool.read_metadata(["nsfw", "key"])) == ["nsfw", "key"]
-    with pytest.raises(ValueError, match="no column 'height'. It has: key, width"):
+    with pytest.raises(ValueError, match=r"no column 'height'\. It has: key, width"):
         pool.read_metadata(["height"])
 
 
