@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.draws import Seed, generator, random_rows
+from skdiverse._engine.draws import Seed, generator, random_rows, sample_positions
 from skdiverse._engine.files import PathLike, replacing
 from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_count, check_mask
@@ -22,6 +22,7 @@ from skdiverse.datasets import load_pool
 from skdiverse.metrics import subspace_coverage
 
 _FORMAT = "skdiverse filter 1"
+_COVERAGE_ROWS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +112,7 @@ def kept_coverage(pool: Any, exclude: Any, *, n_rows: int = 6000, random_state: 
 
     This is `~skdiverse.metrics.subspace_coverage`. The pool itself scores 0.95, and 6,000 rows
     of LAION-natural scored 0.93: a far lower value means that the filter removed whole regions.
+    A pool of more than 200,000 rows is sampled.
 
     Parameters
     ----------
@@ -130,5 +132,7 @@ def kept_coverage(pool: Any, exclude: Any, *, n_rows: int = 6000, random_state: 
     """
     pool = load_pool(pool)
     kept = ~check_mask(exclude, "exclude", len(pool))
-    rows = np.sort(random_rows(kept, check_count(n_rows, "n_rows"), generator(random_state)))
-    return float(subspace_coverage(pool.take(rows), pool))
+    rng = generator(random_state)
+    rows = np.sort(random_rows(kept, check_count(n_rows, "n_rows"), rng))
+    sample = pool[sample_positions(len(pool), _COVERAGE_ROWS, rng)]
+    return float(subspace_coverage(pool.take(rows), sample))

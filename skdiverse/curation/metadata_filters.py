@@ -140,6 +140,11 @@ def _is_small(table: Any, sides: list[Any], min_side: int) -> np.ndarray:
         pixels = table[sides].apply(pandas.to_numeric).to_numpy(float, na_value=np.nan)
     except ValueError as error:
         raise ValueError(f"The columns {sides} must hold numbers of pixels: {error}") from error
+    if (fractions := pixels[pixels > np.floor(pixels)]).size:
+        raise ValueError(
+            f"The columns {sides} hold {fractions[0]}, which is no number of pixels. If the point "
+            "marks thousands, save the numbers without it."
+        )
     return ~(pixels >= min_side).all(axis=1)
 
 

@@ -43,6 +43,11 @@ def test_the_size_before_downscaling_counts(tmp_path):
     assert list(filter_metadata(write_pool(tmp_path, np.eye(2), sizes)).exclude) == [False, True]
 
 
+def test_a_point_that_marks_thousands_is_not_read_as_a_small_image(tmp_path):
+    with pytest.raises(ValueError, match="thousands"):
+        filter_metadata(write_pool(tmp_path, np.eye(2), {"width": [1.2, 800], "height": 800}))
+
+
 def test_a_missing_or_strange_column_is_never_passed_over(tmp_path):
     pool = write_pool(tmp_path, np.eye(2), {"rating": ["safe", "PG-13"]})
     assert filter_metadata(pool, min_side=None).removed["Flagged NSFW"] is None

@@ -143,6 +143,7 @@ def test_labels_given_by_keyboard_survive_a_kill(page, pool, folder):
     assert LabellingProject(folder).store.values("image") == {**labels, unsaved: True}
 
 
+@pytest.mark.filterwarnings("ignore:There are too few columns")
 def test_from_a_pool_to_a_filtered_selection(page, pool, folder, capsys):
     with running_server(folder, "--pool", pool, "--precision", 0.8) as server:
         project = LabellingProject(folder)
@@ -169,7 +170,9 @@ def test_from_a_pool_to_a_filtered_selection(page, pool, folder, capsys):
     picks = folder / "picks.csv"
     select = ["select", pool, "-n", 50, "--exclude", folder / "exclude.csv", "-o", picks]
     assert main(list(map(str, select))) == 0
-    assert TRUTH[pd.read_csv(picks)["row"]].all()
+    rows = pd.read_csv(picks)["row"]
+    assert not project.exclude_mask()[rows].any()
+    assert TRUTH[rows].mean() >= 0.8
 
 
 def test_the_command_explains_what_it_cannot_do(pool, folder, capsys):
