@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 import transformers
 from PIL import Image
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.peers.harness import machine, publish, table, timed
 from skdiverse._engine.images import load_image
 from skdiverse.curation import ImageEmbedder, LabellingProject, embed_folder
+from skdiverse.curation.review.server import create_app
 from skdiverse.datasets import make_gmm_pool
 
 PAGE = "speed/images.md"
@@ -86,6 +88,16 @@ def embedding(n_images):
     publish(PAGE, "embedding", f"{text}\n\n{machine('torch', 'transformers', 'pillow')}")
 
 
+def through_the_server(folder):
+    client = create_app(folder, "token").test_client()
+
+    def request():
+        body, headers = {"task": "image", "queued": []}, {"X-Reviewer": "benchmark"}
+        return client.post("/label/next?token=token", json=body, headers=headers).json["batch"]
+
+    return max(timed(request, 1)[0] for _ in range(5))
+
+
 def next_batch(width, n_rows=200_000, n_labels=25_000):
     X = make_gmm_pool(n_rows * 3 // 2, n_features=width, random_state=0)[0]
     rng = np.random.default_rng(0)
@@ -93,8 +105,12 @@ def next_batch(width, n_rows=200_000, n_labels=25_000):
     scores = X @ rng.normal(size=width).astype(X.dtype)
     truth = scores + scores.std() * rng.logistic(0, 0.3, len(X)) > np.median(scores)
     with tempfile.TemporaryDirectory() as folder:
+        pool = Path(folder, "pool")
+        pool.mkdir()
+        np.save(pool / "rows_0.npy", X)
+        pd.DataFrame({"path": ["image.jpg"] * len(X)}).to_parquet(pool / "metadata.parquet")
         start = time.perf_counter()
-        project = LabellingProject.create(X, folder, random_state=0)
+        project = LabellingProject.create(pool, folder, random_state=0)
         create = time.perf_counter() - start
         shares = {cluster: truth[rows].mean() for cluster, rows in project.ask_clusters().items()}
         project.mark_clusters(
@@ -104,7 +120,11 @@ def next_batch(width, n_rows=200_000, n_labels=25_000):
             rows = project.ask(n_labels // 5)
             project.tell(rows, truth[rows])
         ours = max(timed(lambda: project.ask(100), 1)[0] for _ in range(5))
+        page = through_the_server(folder)
         rows, answers = project.labels()
+        calibration = project.begin_calibration()
+        project.tell(calibration, truth[calibration])
+        apply = timed(lambda: project.exclude_mask(0.8))[0]
         project.store.close()
 
     def peer():
@@ -114,11 +134,18 @@ def next_batch(width, n_rows=200_000, n_labels=25_000):
     with threadpool_limits(1):
         theirs = timed(peer, 2)[0]
     theirs = min(theirs, timed(peer, 1)[0])
-    return [width, f"{create:.1f} s", f"{ours:.2f} s", f"{theirs:.2f} s"]
+    return [width, *(f"{seconds:.2f} s" for seconds in (create, ours, page, theirs, apply))]
 
 
 def labelling():
-    header = ["Columns", "`create`", "Next batch", "`LogisticRegression`"]
+    header = [
+        "Columns",
+        "`create`",
+        "`ask`",
+        "The page's request",
+        "scikit-learn",
+        "`exclude_mask`",
+    ]
     text = table(header, [next_batch(width) for width in (512, 768)])
     publish(PAGE, "labelling", f"{text}\n\n{machine()}")
 
