@@ -209,7 +209,7 @@ def _mean_and_spread(pool: Pool) -> tuple[np.ndarray, float]:
     variance = (squares / len(pool) - shift @ shift) / len(origin)
     if not variance > 0:
         raise ValueError("All rows of X are equal, so there are no clusters to hold out.")
-    return origin + shift, variance**0.5
+    return origin + shift, float(variance**0.5)
 
 
 def _standardised(pool: Pool, mean: np.ndarray, spread: float) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skdiverse._engine.extras import require
+from skdiverse.inspection._style import add_legend, as_text, axes_for, set_color
 from skdiverse.model_selection import ScoreCurve, diversity_curve, selection_curve
 
 
@@ -30,8 +31,7 @@ class _CurveDisplay:
         -------
         self
         """
-        if ax is None:
-            ax = require("matplotlib.pyplot", extra="plot").subplots(layout="constrained")[1]
+        ax = axes_for(ax)
         self.ax_, self.figure_ = ax, ax.figure
         self.lines_: list[Any] = []
         self.bands_: list[Any] = []
@@ -40,15 +40,13 @@ class _CurveDisplay:
         else:
             self._draw_lines(line_kw)
         ax.set_ylabel(self.score_name)
-        ax.spines[["top", "right"]].set_visible(False)
         return self
 
     def _draw_lines(self, line_kw: dict[str, Any]) -> None:
         ax, x = self.ax_, self.curve.x
         for name in self.curve.scores:
             mean, error = self.curve.mean(name), self.curve.standard_error(name)
-            style = {"marker": "o", "markersize": 4, "label": _as_text(name), **line_kw}
-            self.lines_ += ax.plot(x, mean, **style)
+            self.lines_ += ax.plot(x, mean, **self._style(name, line_kw))
             band = {"color": self.lines_[-1].get_color(), "alpha": 0.2, "linewidth": 0}
             self.bands_.append(ax.fill_between(x, mean - error, mean + error, **band))
         ax.set(xscale=self._x_scale, xlabel=self._x_label)
@@ -56,18 +54,22 @@ class _CurveDisplay:
         ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         ax.set_xticks([], minor=True)
         if len(ax.lines) > 1:
-            ax.legend(ax.lines, [line.get_label() for line in ax.lines], frameon=False)
+            add_legend(ax, ax.lines)
 
     def _draw_side_by_side(self, line_kw: dict[str, Any]) -> None:
         """One point each makes no curve, so the strategies go along the axis."""
         ax, curve = self.ax_, self.curve
         for place, name in enumerate(curve.scores):
             mean, error = curve.mean(name), curve.standard_error(name)
-            self.lines_ += ax.plot([place], mean, **{"marker": "o", "markersize": 8, **line_kw})
+            self.lines_ += ax.plot([place], mean, **self._style(name, {"markersize": 8, **line_kw}))
             color = self.lines_[-1].get_color()
             self.bands_.append(ax.vlines([place], mean - error, mean + error, color=color))
-        ax.set_xticks(range(len(curve.scores)), [_as_text(name) for name in curve.scores])
+        ax.set_xticks(range(len(curve.scores)), [as_text(name) for name in curve.scores])
         ax.set(xlim=(-0.5, len(curve.scores) - 0.5), xlabel=f"{self._x_label}: {curve.x[0]:,}")
+
+    def _style(self, name: str, line_kw: dict[str, Any]) -> dict[str, Any]:
+        ours = {"marker": "o", "markersize": 4, "color": set_color(len(self.ax_.lines))}
+        return {**ours, "label": as_text(name), **line_kw}
 
     def _spaced(self, x: np.ndarray) -> list[int]:
         """The points whose labels would not overlap."""
@@ -77,11 +79,6 @@ class _CurveDisplay:
             if places[i] - places[kept[-1]] > 0.09 * np.ptp(places):
                 kept.append(i)
         return x[kept].tolist()
-
-
-def _as_text(name: Any) -> str:
-    """Matplotlib would read what lies between two dollar signs as a formula."""
-    return str(name).replace("$", r"\$")
 
 
 class SelectionCurveDisplay(_CurveDisplay):

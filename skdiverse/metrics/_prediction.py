@@ -136,7 +136,7 @@ def _best_centers(predicted: Pool, centers: np.ndarray, metric: str, standardize
             raise ValueError("standardize=True needs centers that differ, but all are equal.")
         mean, spread = centers[:, columns].mean(axis=0), centers[:, columns].std(axis=0)
 
-    def placed(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def placed(rows: np.ndarray) -> tuple[np.ndarray, Any]:
         """Rows among which the nearest is the most alike, and which of them can be compared."""
         rows = np.ascontiguousarray((rows[:, columns] - mean) / spread if standardize else rows)
         if metric == "euclidean":

@@ -37,7 +37,8 @@ class Directions:
         place = np.full(self.n_stimuli, -1)
         place[stimuli] = np.arange(len(stimuli))
         wanted = np.flatnonzero(place[self.stimulus] >= 0)
-        sums, places = None, place[self.stimulus[wanted]]
+        places = place[self.stimulus[wanted]]
+        sums = np.zeros((len(stimuli), self.rows.shape[1]), np.float32)
         for cut in batches(len(wanted), 4096):
             sums = group_sums(self.rows.take(wanted[cut]), places[cut], len(stimuli), sums)
         return np.divide(sums, np.bincount(places)[:, None].astype(np.float32), out=sums)
@@ -50,7 +51,7 @@ class Directions:
             total += rows.sum(axis=0, dtype=float)
             squares += np.vecdot(rows, rows).sum(dtype=float)
         mean = total / self.n_stimuli
-        return mean.astype(np.float32), (squares - total @ mean) / (self.n_stimuli - 1)
+        return mean.astype(np.float32), float(squares - total @ mean) / (self.n_stimuli - 1)
 
     def nearest_other(self) -> np.ndarray:
         """In each space, each stimulus's highest cosine with a row of any other stimulus."""

@@ -82,7 +82,8 @@ def diversity_curve(
     experiment = Experiment.of(estimator, X, y, scoring, groups, stimulus, strata)
     rng = generator(random_state)
     seed = None if random_state is None else draw_seed(rng)
-    cv = experiment.splitter(LeaveClusterGroupOut(cv) if isinstance(cv, Integral) else cv, seed)
+    cv = LeaveClusterGroupOut(int(cv)) if isinstance(cv, Integral) else cv
+    cv = experiment.splitter(cv, seed)
     if isinstance(cv, LeaveClusterGroupOut):  # a copy; the groups are needed whole
         train_size = cv.train_size if train_size is None else train_size
         test_size = test_size if cv.test_size is None else cv.test_size

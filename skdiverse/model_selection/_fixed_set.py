@@ -32,7 +32,7 @@ class FixedSet:
         if isinstance(given, tuple) and len(given) == 2 and not np.isscalar(given[0]):
             return cls._from_outside(*given, name, experiment)
         stimuli, n_rows = experiment.stimuli, len(experiment.features)
-        chosen = np.asarray(given) if hasattr(given, "__len__") else np.empty(0)
+        chosen: np.ndarray = np.asarray(given) if hasattr(given, "__len__") else np.empty(0)
         if chosen.dtype == bool and chosen.shape == (n_rows,):
             chosen = np.flatnonzero(chosen)
         if chosen.ndim != 1 or chosen.dtype.kind not in "iu":

@@ -35,6 +35,7 @@ class IsolationSplit(StimulusSplitter):
     below or between them, if none of those comes within 5%.
 
     Time grows with the square of the rows, so more than 250,000 distinct rows are refused.
+    The candidates, as a rule half of the stimuli, are held in memory.
 
     Parameters
     ----------
@@ -182,7 +183,8 @@ def _sweep(
         return _Attempt(int(job[0]), squared / by_chance, test)
 
     attempts: list[_Attempt] = []
-    for percentiles in (np.arange(50, 80, 2), np.arange(0, 50, 5)):
+    # Candidates are held in memory, so lower percentiles are tried only as far as is needed.
+    for percentiles in (np.arange(50, 80, 2), *np.arange(45, -1, -5).reshape(-1, 2)):
         # 80 would leave only the test set. That holds at any test_size if they are stretched.
         counts = np.unique(n_stimuli - percentiles * (n_stimuli - n_test) // 80)
         candidates = directions.take(ranked[: counts[-1]])

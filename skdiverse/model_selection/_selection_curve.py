@@ -120,7 +120,7 @@ def selection_curve(
     counts = None if sizes is None else _counts(sizes, len(experiment.stimuli.first))
     rng = generator(random_state)
     seed = None if random_state is None else draw_seed(rng)
-    splitter = experiment.splitter(ClusterKFold(cv) if isinstance(cv, Integral) else cv, seed)
+    splitter = experiment.splitter(ClusterKFold(int(cv)) if isinstance(cv, Integral) else cv, seed)
     trainings = _trainings(experiment, splitter, test_size, rng)
     plans = _sizes_by_training(counts, strategies, trainings)
 
@@ -129,10 +129,12 @@ def selection_curve(
     n_train = {name: np.zeros(shape, np.intp) for name in strategies}
     jobs, places = [], []
     for name, strategy in strategies.items():
-        is_fixed = isinstance(strategy, FixedSet)
-        for repeat, chooser in enumerate(
-            [strategy] * n_repeats if is_fixed else repeats_of(strategy, n_repeats, rng)
-        ):
+        choosers: Sequence[SubsetSelector | FixedSet] = (
+            [strategy] * n_repeats
+            if isinstance(strategy, FixedSet)
+            else repeats_of(strategy, n_repeats, rng)
+        )
+        for repeat, chooser in enumerate(choosers):
             for training, plan in zip(trainings, plans, strict=True):
                 jobs.append(partial(_score, experiment, chooser, training, plan, draw_seed(rng)))
                 places.append((name, repeat, training.splits, plan))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import normalize
 
@@ -17,8 +18,9 @@ TRAIN, TEST = np.arange(300), np.arange(300, 400)
     ("metric", "rows"),
     [("euclidean", X), ("cosine", normalize(X)), ("centered-cosine", naive.directions(X))],
 )
-def test_values_equal_the_oracle(metric, rows):
-    found = diagnose_split(load_pool(X), TRAIN, TEST, metric=metric, n_random=200)
+@pytest.mark.parametrize("form", [load_pool, sparse.csr_array])
+def test_values_equal_the_oracle(metric, rows, form):
+    found = diagnose_split(form(X), TRAIN, TEST, metric=metric, n_random=200)
     distances = cdist(rows[TEST], rows[TRAIN])
     assert found.rows.tolist() == TEST.tolist()
     assert found.nearest.tolist() == distances.argmin(axis=1).tolist()
