@@ -9,6 +9,7 @@ from functools import partial
 
 import joblib
 import numpy as np
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
@@ -18,7 +19,7 @@ from benchmarks.peers.harness import load, machine, publish, table, timed
 from skdiverse import MarginSelector
 from skdiverse._engine.pool import as_pool
 from skdiverse._engine.responses import Responses
-from skdiverse._engine.threads import threads
+from skdiverse._engine.threads import parallel_map, threads
 from skdiverse._engine.uncertainty import Uncertainty
 from skdiverse.datasets import make_responses
 
@@ -51,6 +52,11 @@ def peer_margins(model, rows, responses, candidates):
     bins = np.digitize(responses, np.quantile(responses, [1 / 3, 2 / 3]))
     second, first = np.sort(model.fit(rows, bins).predict_proba(candidates))[:, -2:].T
     return first - second
+
+
+def peer_mean_margins(model, rows, targets, candidates):
+    margins = parallel_map(lambda y: peer_margins(clone(model), rows, y, candidates), targets)
+    return np.mean(list(margins), axis=0)
 
 
 def peer_seconds(rows, y, candidates):
@@ -96,8 +102,7 @@ def agreement():
             for size in COMPARED_ROUNDS:
                 targets = y[order[:size]].T
                 converged, default = (
-                    np.mean([peer_margins(peer, rows[:size], t, candidates) for t in targets], 0)
-                    for peer in peers
+                    peer_mean_margins(peer, rows[:size], targets, candidates) for peer in peers
                 )
                 r = np.corrcoef([ours[size], converged, default])
                 lines.append([name, f"{size:,}", *(f"{r:.5f}" for r in r[np.triu_indices(3, 1)])])

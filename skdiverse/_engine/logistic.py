@@ -14,7 +14,7 @@ from skdiverse._engine.jit import kernel
 from skdiverse._engine.rows import Rows, dense
 
 _CURVATURE = 1 / 300  # of the loss at a typical row, most of which are classified surely
-_TOLERANCE = 2e-4  # on the decrease that is left, as a share of the objective
+_TOLERANCE = 4e-5  # on the decrease that is left, as a share of the objective
 _MAX_STEPS = 500
 _ABSENT = -1e30  # the score of a class that a target never takes
 

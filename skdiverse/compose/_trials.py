@@ -8,9 +8,10 @@ from scipy import sparse
 from sklearn.utils import get_tags
 
 from skdiverse._engine.containers import n_rows_of, take_rows
-from skdiverse._engine.identity import row_groups
+from skdiverse._engine.identity import fingerprints
 from skdiverse._engine.lazy import pooled
 from skdiverse._engine.parameters import check_labels, check_mask
+from skdiverse._engine.partition import Stimuli
 from skdiverse._engine.pool import Pool, as_pool
 from skdiverse._engine.rows import dense, group_sums
 from skdiverse._engine.sources import Source, Where
@@ -27,10 +28,10 @@ class Trials:
     def of(cls, stimuli: Any, groups: Any = None, name: str = "X") -> "Trials":
         """Rows with one label in ``groups`` or, without it, identical rows show one stimulus."""
         if groups is None:
-            return cls(row_groups(as_pool(stimuli, name), name))
-        labels = check_labels(groups, "groups", n_rows_of(stimuli))[1]
-        first = np.unique(labels, return_index=True)[1]
-        return cls(np.argsort(np.argsort(first))[labels])
+            keys = fingerprints(as_pool(stimuli, name), name)
+        else:
+            keys = check_labels(groups, "groups", n_rows_of(stimuli))[1]
+        return cls(Stimuli.from_keys(keys).of_row)
 
     @property
     def n_stimuli(self) -> int:

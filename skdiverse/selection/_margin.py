@@ -34,7 +34,8 @@ class MarginSelector(SubsetSelector):
         Random rows to start from, counting included ones. It is clipped to a twentieth of the
         pool, but not below 10. Rows that are already selected take their place.
     batch_size : int, default=100
-        Picks between two fits of the models.
+        Picks between two fits of the models. Similar rows are equally uncertain, so on a pool
+        of tight clusters a whole batch may come from one of them; smaller batches spread better.
     n_bins : int or None, default=3
         Bins per target. None takes ``y`` as class labels.
     n_clusters : int or "auto", default="auto"

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import LocalCluster
 from PIL import Image
 
 from skdiverse import GreedyEDSelector, KCenterSelector, MarginSelector, StratifiedSelector
 from skdiverse.cli import main
 from skdiverse.datasets import make_gmm_pool
 from skdiverse.selection import STRATEGIES
+from tests.cluster import local_cluster
 
 X, KINDS = make_gmm_pool(600, n_clusters=4, n_features=8, tail=1, random_state=0)
 Y = X[:, :2] + X[:, 2:4]
@@ -124,9 +124,8 @@ def test_chosen_images_are_copied():
 
 
 def test_a_cluster_gives_the_same_picks():
-    options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
-    with LocalCluster(n_workers=1, **options) as cluster:
-        found = rows(f"pool.npy -n 50 --responses y.npy --scheduler {cluster.scheduler_address}")
+    with local_cluster(n_workers=1) as client:
+        found = rows(f"pool.npy -n 50 --responses y.npy --scheduler {client.scheduler.address}")
     assert found == order(MarginSelector(50), Y)
 
 

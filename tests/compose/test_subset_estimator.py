@@ -1,3 +1,5 @@
+import dask.array as da
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,13 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skdiverse import KCenterSelector, RandomSelector, StratifiedSelector, SubsetSelector
+from skdiverse import (
+    KCenterSelector,
+    MarginSelector,
+    RandomSelector,
+    StratifiedSelector,
+    SubsetSelector,
+)
 from skdiverse.compose import SubsetEstimator
 
 
@@ -211,3 +219,15 @@ def test_a_pool_is_transformed_in_batches(watched, container):
     found, expected = model.fit_transform(pool), model.transform(X)
     assert type(found) is type(expected) and source.largest_read < len(X) / 2
     assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("select_on", ["X", "y"])
+def test_hdf5_and_dask_arrays_give_the_same_model(trials, tmp_path, select_on):
+    features, responses, _ = trials
+    X, y = (features, responses) if select_on == "X" else (responses, features)
+    model = SubsetEstimator(MarginSelector(20, random_state=0), Ridge(), select_on=select_on)
+    expected = model.fit(X, y).predict(X)
+    with h5py.File(tmp_path / "trials.h5", "w") as file:
+        file["X"], file["y"] = X, y
+        for lazy_X, lazy_y in [(file["X"], file["y"]), (da.from_array(X, 30), da.from_array(y, 7))]:
+            assert_allclose(model.fit(lazy_X, lazy_y).predict(lazy_X), expected)
