@@ -54,21 +54,17 @@ def clusters(pool, subset, k=5500):
     def inertia(centers):
         return f"{np.mean(pairwise_distances_argmin_min(pool[::12], centers)[1] ** 2):.3f}"
 
-    def with_scikit_learn(**options):
-        model = MiniBatchKMeans(k, n_init=1, compute_labels=False, random_state=0, **options)
+    def with_scikit_learn():
+        model = MiniBatchKMeans(k, init="random", n_init=1, compute_labels=False, random_state=0)
         return model.fit(pool), len(np.unique(model.predict(subset))) / k
 
     ours = timed(partial(metrics.cluster_coverage, subset, pool, k), 2)
-    our_inertia = inertia(metrics.ClusterCoverage(k).fit(pool).cluster_centers_)
-    lines = []
-    for name, options in (
-        ("`MiniBatchKMeans`, `predict`", {}),
-        ('the same with `init="random"`', {"init": "random"}),
-    ):
-        time, (model, value) = timed(partial(with_scikit_learn, **options), 1)
-        inertias = [our_inertia, inertia(model.cluster_centers_)]
-        lines.append(line("`cluster_coverage`", ours, name, (time, value)) + inertias)
-    return table([*HEADER, "Our inertia", "Its inertia"], lines)
+    time, (model, value) = timed(with_scikit_learn, 1)
+    cells = line("`cluster_coverage`", ours, "`MiniBatchKMeans`, `predict`", (time, value))
+    cells += [
+        inertia(fit.cluster_centers_) for fit in (metrics.ClusterCoverage(k).fit(pool), model)
+    ]
+    return table([*HEADER, "Our inertia", "Its inertia"], [cells])
 
 
 def numpy_ed(rows, dtype):

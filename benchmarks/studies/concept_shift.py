@@ -66,6 +66,7 @@ def main():
         fit_concepts(pool),
         make_responses(pool / pool.std(), n_targets=32, random_state=0),
     )
+    print(*(", ".join(keywords[:5]) for keywords in shift.concepts_[:10]), sep="\n", flush=True)
     lines, picks, dimensions = [], {}, []
     for name, strategy in STRATEGIES.items():
         fits = [strategy(N_SELECT, random_state=seed).fit(pool, responses) for seed in SEEDS]

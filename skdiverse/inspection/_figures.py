@@ -29,7 +29,7 @@ def cluster_map(comparison: Comparison) -> dict[str, Any]:
     """A dot for each cluster, and the legend."""
     sizes = comparison.clusters.cluster_sizes_
     points = layout(comparison.clusters.cluster_centers_, comparison.rng) - 0.5
-    points = (0.5 + 0.88 * points / np.maximum(np.ptp(points, axis=0), 0.5)) * _CANVAS
+    points = (0.5 + 0.86 * points / np.maximum(np.ptp(points, axis=0), 0.5)) * _CANVAS
     radii = np.clip(min(225 / np.sqrt(len(sizes)), 18) * np.sqrt(sizes / sizes.mean()), 1.5, 30)
     points = _spread_out(points, radii)
     legend = categories(comparison.reached)

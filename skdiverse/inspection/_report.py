@@ -104,7 +104,7 @@ def write_report(
         # A file name that is no valid Unicode should not cost the whole report.
         page.write_text(template.render(title=title, **content), "utf-8", errors="replace")
         if listing:
-            _write_gaps(*listing, content["missed"].gaps, examples)
+            _write_gaps(listing[0], content["missed"].gaps, examples)
     table = comparison.table()
     table.attrs["headline"] = content["headline"]
     return table

@@ -43,5 +43,6 @@ def headline(comparison: Comparison) -> str:
     if len(leaders) > 1:
         who = "Every set reaches" if len(leaders) == len(readings) else f"{len(leaders)} sets reach"
         return f"{who} {share}."
-    verb = "reaches" if len(readings) == 1 else "leads: it reaches"
-    return f"“{leaders[0]}” {verb} {share}{_THAN_RANDOM[readings[leaders[0]].verdict]}."
+    if len(readings) > 1 and most < 1:
+        share = f"the most clusters: {most:.1%}"
+    return f"“{leaders[0]}” reaches {share}{_THAN_RANDOM[readings[leaders[0]].verdict]}."

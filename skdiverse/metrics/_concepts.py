@@ -86,6 +86,9 @@ class ConceptShift(BaseEstimator):
         A keyword is kept if its frequency is above this.
     min_cluster_size : int, default=5
         The fewest keywords that make a concept.
+    cluster_selection_method : {"leaf", "eom"}, default="leaf"
+        How HDBSCAN cuts its tree. Its own default, ``"eom"``, can put nearly all keywords in one
+        concept, which hides any shift.
 
     Attributes
     ----------
@@ -119,6 +122,7 @@ class ConceptShift(BaseEstimator):
         min_concreteness: float = 4,
         min_frequency: float = 0,
         min_cluster_size: int = 5,
+        cluster_selection_method: str = "leaf",
     ) -> None:
         self.embed = embed
         self.concreteness = concreteness
@@ -126,6 +130,7 @@ class ConceptShift(BaseEstimator):
         self.min_concreteness = min_concreteness
         self.min_frequency = min_frequency
         self.min_cluster_size = min_cluster_size
+        self.cluster_selection_method = cluster_selection_method
 
     def fit(self, X: Iterable[Iterable[str]], y: Any = None) -> Self:
         """Find the concepts in ``X``, a list of keywords for each pool row. ``y`` is ignored."""
@@ -203,8 +208,13 @@ class ConceptShift(BaseEstimator):
         if len(view) != len(words):
             raise ValueError(f"embed gave {len(view)} rows for {len(words)} keywords.")
         check_finite(view, name)
-        # Trees are no help at this many dimensions, and one matrix product is.
-        grouping = HDBSCAN(self.min_cluster_size, min_samples=1, algorithm="brute", copy=True)
+        grouping = HDBSCAN(
+            self.min_cluster_size,
+            min_samples=1,
+            cluster_selection_method=self.cluster_selection_method,
+            algorithm="brute",  # trees are no help at this many dimensions
+            copy=True,
+        )
         return grouping.fit_predict(dense(all_rows(view)).astype(float))
 
     def _in_concepts(self, words: list[str], occurs: sparse.csr_array) -> sparse.csr_array:

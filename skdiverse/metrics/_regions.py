@@ -28,7 +28,7 @@ class Regions(NamedTuple):
     def counts(self, subset: Pool) -> np.ndarray:
         """The number of the subset's rows in each region."""
         count = partial(_block_counts, Targets(self.centroids, subset), self.squared_radii)
-        return sum(subset.map(count, label="Assigning"))
+        return sum(subset.map(count, label="Assigning"), np.zeros(len(self.squared_radii), int))
 
 
 def _block_counts(targets: Targets, squared_radii: np.ndarray, block: Block) -> np.ndarray:

@@ -90,7 +90,7 @@ def mean_of(pool: Pool) -> np.ndarray:
 
 
 def _block_sum(frame: Frame, block: Block) -> np.ndarray:
-    return sum(frame.place(rows, dtype=float).sum(axis=0) for _, rows in block.tiles())
+    return np.sum([frame.place(rows, dtype=float).sum(axis=0) for _, rows in block.tiles()], axis=0)
 
 
 def participation_ratio(pool: Pool, name: str) -> float:
@@ -142,5 +142,5 @@ def _sparse_sums(rows: Rows) -> tuple[float, float]:
     squares = sum(parallel_map(lambda cut: np.sum((short[cut] @ long).data ** 2), cuts))
     return (
         rows.data @ rows.data - offset,
-        squares - 2 * n_rows * along_mean @ along_mean + offset** 2,
+        squares - 2 * n_rows * along_mean @ along_mean + offset**2,
     )

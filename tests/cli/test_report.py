@@ -36,7 +36,7 @@ def report(words):
 def test_picks_and_an_outside_set(capsys):
     options = "--metadata about.csv --captions kind --gaps gaps.csv -o out.html"
     assert report(f"{options} picks.csv --set nsd=nsd") == 0
-    assert capsys.readouterr().out.startswith("“picks” leads: it reaches 80.0% of the pool's")
+    assert capsys.readouterr().out.startswith("“picks” reaches the most clusters: 80.0%")
     assert set(pd.read_csv("gaps.csv")["caption"]) == {"kind 8"}
     assert "only nsd" in Path("out.html").read_text("utf-8")
 

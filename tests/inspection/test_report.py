@@ -41,7 +41,9 @@ def test_it_opens_offline_and_markup_stays_text(folder, page):
     assert [url for url in page.requests if not url.startswith("data:")] == [page.url]
     assert page.locator("script").count() == 0
     assert page.title() == MARKUP
-    assert page.locator("h1").inner_text().startswith(f"“{MARKUP}” leads: it reaches 50.0%")
+    assert (
+        page.locator("h1").inner_text().startswith(f"“{MARKUP}” reaches the most clusters: 50.0%")
+    )
     captions = page.locator("#gaps > .gaps .caption").all_text_contents()
     assert sorted(captions) == sorted([MARKUP, "=1+1", "class 9"] * 5)
     sections = page.locator("header, section").evaluate_all("all => all.map(each => each.id)")

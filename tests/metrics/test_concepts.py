@@ -58,6 +58,16 @@ def test_keywords_are_filtered_grouped_and_counted():
     )
 
 
+def test_a_far_group_does_not_merge_all_other_concepts():
+    rng = np.random.default_rng(0)
+    centers = np.vstack([3 + rng.normal(size=(20, 30)), np.full(30, -3)])
+    rows = centers.repeat(6, axis=0) + 0.7 * rng.normal(size=(126, 30))
+    vectors = {f"w{i}": row for i, row in enumerate(rows)}
+    shift = ConceptShift(vectors, frequency=dict.fromkeys(vectors, 1))
+    assert len(shift.fit([list(vectors)]).concepts_) > 15
+    assert len(shift.set_params(cluster_selection_method="eom").fit([list(vectors)]).concepts_) == 2
+
+
 def test_a_subset_in_any_form():
     shift = fitted(pd.Series(KEYWORDS, index=range(10, 16)))
     assert shift.counts(np.arange(6) < 2).tolist() == [3, 1]
