@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 import skdiverse as skd
 from skdiverse import metrics, model_selection
-from skdiverse._engine import kcenter, pool
+from skdiverse._engine import cluster, kcenter, pool
 from skdiverse.cli import main
 from skdiverse.datasets import load_pool, make_gmm_pool
 from skdiverse.decomposition import StreamingPCA
@@ -86,7 +86,7 @@ def assert_same_answers(rows, dtype=np.float16):
         np.testing.assert_array_equal(found, expected, err_msg=repr(name))
 
 
-@pytest.mark.parametrize("size", [128, 1301])
+@pytest.mark.parametrize("size", [500, 1301])
 @pytest.mark.parametrize("store", formats.FILES + formats.ARRAYS)
 def test_every_kind_of_pool_gives_the_answers_of_the_array(tmp_path, store, size):
     stored = store(tmp_path, X, size)
@@ -127,6 +127,13 @@ def test_passes_run_on_the_workers_and_state_stays_there(tmp_path, client, store
         assert set(visits) == {sweep}
         np.testing.assert_array_equal(np.vstack(values), X)
         assert all(hasattr(state.outcome, "result") for state in states)
+
+
+def test_large_parcels_travel_as_futures(client, monkeypatch):
+    monkeypatch.setattr(cluster, "_MOST_INLINE", 0)
+    selector = skd.KCenterSelector(20, random_state=0)
+    expected = selector.fit(X).order_
+    np.testing.assert_array_equal(selector.fit(load_pool(X, scheduler=client)).order_, expected)
 
 
 def test_a_workers_error_names_the_row(client):

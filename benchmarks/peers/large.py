@@ -2,6 +2,7 @@
 
 import argparse
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -140,66 +141,75 @@ def pca(args):
     publish(PAGE, "pca", f"{table(header, rows)}\n\n{machine()}")
 
 
-def neighbours(args):
+def ours(rows, queries):
+    return NeighborSearch(NEIGHBOURS).fit(rows).kneighbors(queries)[1]
+
+
+def brute(rows, queries):
+    search = NearestNeighbors(n_neighbors=NEIGHBOURS, algorithm="brute")
+    return search.fit(rows).kneighbors(queries)[1]
+
+
+def flat(rows, queries):
     import faiss
+
+    index = faiss.IndexFlatL2(rows.shape[1])
+    index.add(rows)
+    return index.search(queries, NEIGHBOURS)[1]
+
+
+def annoy(rows, queries):
     from annoy import AnnoyIndex
 
-    pool = load_pool(generated_pool(args.folder, 1))
-    rng = np.random.default_rng(0)
+    index = AnnoyIndex(rows.shape[1], "euclidean")
+    for position, row in enumerate(rows):
+        index.add_item(position, row.tolist())
+    index.build(50)
+    with ThreadPoolExecutor(psutil.cpu_count()) as threads:
+        return list(threads.map(lambda q: index.get_nns_by_vector(q.tolist(), NEIGHBOURS), queries))
+
+
+def recall(found, rows, queries):
+    """Of the first 20 queries' neighbours, against plain float64 arithmetic."""
+    parts = (np.asarray(rows[i : i + 5000], np.float32) for i in range(0, len(rows), 5000))
+    some = queries[:20].astype(float)
+    gaps = np.vstack([np.vecdot(X, X, dtype=float)[:, None] - 2 * (X @ some.T) for X in parts])
+    true = np.argpartition(gaps.T, NEIGHBOURS)[:, :NEIGHBOURS]
+    return np.mean([np.isin(a, b).mean() for a, b in zip(found[:20], true, strict=True)])
+
+
+def neighbours(args):
+    pool, rng = load_pool(generated_pool(args.folder, 1)), np.random.default_rng(0)
     queries = pool.take(np.sort(rng.choice(len(pool), PROTOTYPES, replace=False)))
-    part, rate = np.asarray(pool[:60_000], np.float32), product_rate()
-
-    def ours(rows, queries):
-        return NeighborSearch(NEIGHBOURS).fit(rows).kneighbors(queries)[1]
-
-    def brute():
-        return (
-            NearestNeighbors(n_neighbors=NEIGHBOURS, algorithm="brute")
-            .fit(part)
-            .kneighbors(queries)[1]
-        )
-
-    def flat():
-        index = faiss.IndexFlatL2(part.shape[1])
-        index.add(part)
-        return index.search(queries, NEIGHBOURS)[1]
-
-    def annoy(rows):
-        index = AnnoyIndex(rows.shape[1], "euclidean")
-        for position, row in enumerate(rows):
-            index.add_item(position, row.tolist())
-        index.build(50)
-        return index
-
-    def recall(found, true):
-        return np.mean([np.isin(a, b).mean() for a, b in zip(found, true, strict=False)])
-
-    true = ours(part, queries[:200])
-    best, _ = once(lambda: ours(pool, queries))
-
-    def line(name, seconds, found=1.0):
-        share = 2 * len(pool) * queries.size / seconds / rate
-        return [name, f"{seconds:.1f} s", f"{seconds / best:.1f}x", f"{share:.0%}", f"{found:.3f}"]
-
-    rows, scale = [line("`NeighborSearch`", best)], len(pool) / len(part)
-    for name, peer in (("scikit-learn, brute force", brute), ("faiss, flat index", flat)):
-        seconds, found = once(peer)
-        rows.append(
-            line(f"{name}; scaled from {len(part):,} rows", seconds * scale, recall(found, true))
-        )
-    few = part[:20_000]
-    building, index = once(lambda: annoy(few))
-    asking, found = once(
-        lambda: [index.get_nns_by_vector(q.tolist(), NEIGHBOURS) for q in queries[:200]]
-    )
-    seconds = building * len(pool) / len(few) + asking * len(queries) / 200 / psutil.cpu_count()
-    name = f"Annoy, 50 trees, build and query; scaled from {len(few):,} rows"
-    rows.append(line(name, seconds, recall(found, ours(few, queries[:200]))))
+    part, rate = np.asarray(pool[:120_000], np.float32), product_rate()
+    ours(pool[:10_000], queries[:200])
+    best, found = once(partial(ours, pool, queries))
+    results = {"`NeighborSearch`": (best, recall(found, pool, queries))}
+    for name, peer, few, more in (
+        ("scikit-learn, brute force", brute, 40_000, 120_000),
+        ("faiss, flat index", flat, 40_000, 120_000),
+        ("Annoy, 50 trees, build and query", annoy, 10_000, 50_000),
+    ):
+        short, _ = once(partial(peer, part[:few], queries))
+        long, found = once(partial(peer, part[:more], queries))
+        seconds = long + (long - short) * (len(pool) - more) / (more - few)
+        name = f"{name}; extrapolated from {few:,} and {more:,} rows"
+        results[name] = seconds, recall(found, part[:more], queries)
     noise = rng.standard_normal((200_000, pool.shape[1]), np.float32)
-    seconds, _ = once(lambda: ours(noise, noise[:PROTOTYPES]))
-    rows.append(line("`NeighborSearch` on white noise; scaled from 200,000 rows", 5 * seconds))
+    seconds, found = once(partial(ours, noise, noise[:PROTOTYPES]))
+    name = "`NeighborSearch` on white noise; scaled from 200,000 rows"
+    results[name] = 5 * seconds, recall(found, noise, noise)
+    operations = 2 * len(pool) * queries.size
+    rows = [
+        [name, f"{s:.1f} s", f"{s / best:.1f}x", f"{operations / s / rate:.0%}", f"{share:.3f}"]
+        for name, (s, share) in results.items()
+    ]
     header = ["", "Time", "Against ours", "Of the product rate", "Recall"]
-    text = f"The product rate was {rate / 1e9:.0f} GFLOP/s. {machine('faiss-cpu', 'annoy')}"
+    text = (
+        f"At this pace, 120 million rows take {120 * best * psutil.cpu_count() / 3600:.1f} "
+        f"core-hours. The product rate was {rate / 1e9:.0f} GFLOP/s. "
+        f"{machine('faiss-cpu', 'annoy')}"
+    )
     publish(PAGE, "neighbours", f"{table(header, rows)}\n\n{text}")
 
 

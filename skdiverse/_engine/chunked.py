@@ -38,7 +38,7 @@ class ChunkedSource(PartedSource):
             if getattr(kept, "part", None) != part:
                 kept.part = kept.band = None
                 kept.band, kept.part = self._decode(slice(start, stop)), part
-            return kept.band[where]
+            return kept.band[where].copy() if isinstance(where, slice) else kept.band[where]
         if isinstance(where, slice):
             return self._decode(slice(start + where.start, start + where.stop))
         if 8 * len(where) > stop - start:

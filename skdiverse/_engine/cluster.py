@@ -8,13 +8,14 @@ import pickle
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
+from skdiverse._engine.allocator import reusing_memory
 from skdiverse._engine.extras import require
 from skdiverse._engine.sources import BlockFunction, Source, Where
 from skdiverse._engine.threads import threads
@@ -24,8 +25,10 @@ if TYPE_CHECKING:
 
 _TASKS_PER_THREAD = 3
 _MOST_BLOCKS = 8  # in a task
+_MOST_INLINE = 2**24  # bytes, over all tasks of a pass
 
 _settings_lock = threading.Lock()  # Dask's settings are global
+_opening_lock = threading.Lock()
 
 
 class Held(NamedTuple):
@@ -50,7 +53,7 @@ class Task(NamedTuple):
 def blocks_per_task(client: Any, n_blocks: int) -> int:
     """Few enough to keep every worker busy, and enough to make light work for the scheduler."""
     n_threads = max(sum(client.nthreads().values()), 1)
-    return min(-(-n_blocks // (_TASKS_PER_THREAD * n_threads)), _MOST_BLOCKS)
+    return min(max(n_blocks // (_TASKS_PER_THREAD * n_threads), 1), _MOST_BLOCKS)
 
 
 def earlier_tasks(states: Sequence[Any]) -> list[list[int]]:
@@ -74,11 +77,20 @@ def large_graphs_allowed() -> Iterator[None]:
         yield
 
 
-def share(client: Any, value: Any) -> Any:
-    """A future of the value, which each worker fetches once and the scheduler never opens."""
-    packed = require("cloudpickle", extra="dask").dumps(value)
-    with large_graphs_allowed():
-        return client.submit(pickle.loads, packed, key=f"share-{uuid4().hex}")
+class Parcel:
+    """A value for many tasks, packed so that the scheduler never opens it."""
+
+    def __init__(self, client: Any, value: Any) -> None:
+        self._client, self._future = client, None
+        self._packed = require("cloudpickle", extra="dask").dumps(value)
+
+    def for_tasks(self, n_tasks: int) -> Any:
+        """The bytes or, if they are many, a future of them, which draws tasks to one worker."""
+        if self._future is None and len(self._packed) * n_tasks > _MOST_INLINE:
+            with large_graphs_allowed():
+                key = f"parcel-{uuid4().hex}"
+                self._future = self._client.submit(_unwrap, self._packed, key=key)
+        return self._packed if self._future is None else self._future
 
 
 def run_tasks(
@@ -86,11 +98,11 @@ def run_tasks(
     function: BlockFunction,
     blocks: Sequence["Block"],
     states: Sequence[Any],
-    tasks: Iterable[Task],
+    tasks: Sequence[Task],
 ) -> Iterator[tuple[Any, Any]]:
     """`Source.run` on a cluster."""
     delayed, token = require("dask", extra="dask").delayed, uuid4().hex
-    job = share(client, (function, blocks[0].steps))
+    job = Parcel(client, (function, blocks[0].steps)).for_tasks(len(tasks))
     graph = []
     for i, task in enumerate(tasks):
         first = states[task.numbers[0]]
@@ -115,14 +127,14 @@ def _work(
     open_source: Callable[..., tuple[Source, Any]],
     blocks: dict[int, "Block"],
     states: dict[int, Any],
-    job: tuple[BlockFunction, Any],
+    job: bytes,
     last: Outcome | None,
     *needs: Any,
 ) -> Outcome:
-    function, steps = job
+    function, steps = pickle.loads(job)
     source, kept = open_source(needs, last)
     new, summaries = {}, []
-    with threads(1):
+    with threads(1), reusing_memory():
         for number, block in blocks.items():
             state = (states if last is None else last.states)[number]
             new[number], summary = function(replace(block, source=source, steps=steps), state)
@@ -134,8 +146,17 @@ def _report(outcome: Outcome) -> tuple[bool, list[Any]]:
     return any(state is not None for state in outcome.states.values()), outcome.summaries
 
 
-def _shared_source(needs: tuple[Source], last: Outcome | None) -> tuple[Source, None]:
-    return needs[0], None
+@lru_cache(maxsize=2)
+def _slot(name: str) -> list[Source]:
+    """Where a worker keeps a source, with its maps and decoded rows, from task to task."""
+    return []
+
+
+def _open_files(name: str, needs: tuple[bytes], last: Outcome | None) -> tuple[Source, None]:
+    with _opening_lock:
+        if not (slot := _slot(name)):
+            slot.append(pickle.loads(needs[0]))
+    return slot[0], None
 
 
 def connect(scheduler: Any, owner: object) -> Any:
@@ -156,7 +177,7 @@ class ClusterSource(Source):
         self.source, self.client = source, connect(scheduler, self)
         self.shape, self.dtype, self.is_sparse = source.shape, source.dtype, source.is_sparse
         self.table, self.attrs = source.table, source.attrs
-        self._shared = share(self.client, source)
+        self._parcel, self._open = Parcel(self.client, source), partial(_open_files, uuid4().hex)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A connection does not pickle, so another process reads the files itself."""
@@ -183,5 +204,6 @@ class ClusterSource(Source):
         if not groups:
             size, numbers = blocks_per_task(self.client, len(blocks)), list(range(len(blocks)))
             groups = [numbers[start : start + size] for start in numbers[::size]]
-        tasks = (Task(group, _shared_source, [self._shared]) for group in groups)
+        needs = [self._parcel.for_tasks(len(groups))]
+        tasks = [Task(group, self._open, needs) for group in groups]
         return run_tasks(self.client, function, blocks, states, tasks)

@@ -152,7 +152,7 @@ class DaskSource(Source):
             groups = [
                 run[start : start + size] for run in runs for start in range(0, len(run), size)
             ]
-        tasks = (self._task(group, blocks, is_first) for group in groups)
+        tasks = [self._task(group, blocks, is_first) for group in groups]
         return cluster.run_tasks(client, function, blocks, states, tasks)
 
     def _task(self, numbers: list[int], blocks: Sequence["Block"], is_first: bool) -> cluster.Task:

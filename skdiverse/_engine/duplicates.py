@@ -117,7 +117,10 @@ def representatives(pool: Pool, threshold: float) -> np.ndarray:
     if threshold:
         light = _Light.on(pool, threshold)
         shadows = light.shadows(_view(pool, distinct))
-        suspects = _suspects(_tree(shadows), shadows, 2)
+        tree = _tree(shadows)
+        # In the tree's own order, consecutive searches visit the same leaves.
+        suspects = np.sort(tree.indices[_suspects(tree, shadows.at(tree.indices), 2)])
+        del tree
         if len(suspects):
             rows = distinct[suspects]
             found[suspects] = rows[_leaders(pool[rows], shadows.at(suspects), light)]

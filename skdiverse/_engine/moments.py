@@ -20,11 +20,14 @@ class Moments(NamedTuple):
 def moments(pool: Pool, name: str = "X") -> Moments:
     """Products are taken at the pool's own precision, near its centre, and summed in float64."""
     frame = Frame.of(pool)
-    total, scatter = np.zeros(pool.shape[1]), np.zeros((pool.shape[1], pool.shape[1]))
+    width = pool.shape[1]
+    total, triangle = np.zeros(width), np.zeros(width * (width + 1) // 2)
     with np.errstate(invalid="ignore"):
-        for block_total, block_scatter in pool.map(partial(_block_moments, frame)):
+        for block_total, block_triangle in pool.map(partial(_block_moments, frame)):
             total += block_total
-            scatter += block_scatter
+            triangle += block_triangle
+    scatter, lower = np.empty((width, width)), np.tri(width, dtype=bool)
+    scatter[lower] = scatter.T[lower] = triangle
     if not scatter.trace() < 1e29:  # the frame clips infinity
         check_finite(pool, name)
     mean = total / len(pool)
@@ -34,10 +37,11 @@ def moments(pool: Pool, name: str = "X") -> Moments:
 
 
 def _block_moments(frame: Frame, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """The scatter is symmetric, so only its lower triangle need travel."""
     total = scatter = np.zeros(())
     with np.errstate(invalid="ignore", over="ignore"):
         for _, rows in block.tiles(4096):
             placed = frame.place(rows, dtype=rows.dtype)
             total = total + np.ones(placed.shape[0], placed.dtype) @ placed
             scatter = scatter + dense(placed.T @ placed)
-    return total, scatter
+        return total, scatter[np.tri(len(scatter), dtype=bool)].astype(rows.dtype)

@@ -18,6 +18,7 @@ Summary = TypeVar("Summary")
 _BLOCK_VALUES = 2**25  # at most; a block is one task, on a thread or a cluster
 _TILE_VALUES = 2**22  # at most; a tile is what a task holds in memory at once
 _TILE_ROWS = 1024
+_CACHED_VALUES = 2**19
 
 
 class Step(Protocol):
@@ -47,9 +48,18 @@ class Block:
     def __len__(self) -> int:
         return count(self.where)
 
+    @property
+    def cached_rows(self) -> int:
+        """How many rows fit in a processor's cache: the tile size for light work on each row."""
+        return _CACHED_VALUES // self.source.values_per_row + 1
+
+    def stored(self, where: Where) -> Any:
+        """Rows by their positions in the block, as the source holds them."""
+        return self.source.read(_within(self.where, where))
+
     def take(self, where: Where) -> Rows:
         """Read rows by their positions in the block. They must not be written to."""
-        rows = as_rows(self.source.read(_within(self.where, where)))
+        rows = as_rows(self.stored(where))
         for step in self.steps:
             rows = step(rows)
         return rows
@@ -73,6 +83,13 @@ class Pool:
     ----------
     shape : tuple of (n_rows, n_features)
     dtype : numpy.dtype
+
+    Examples
+    --------
+    >>> from skdiverse.datasets import load_pool
+    >>> pool = load_pool(np.eye(4))
+    >>> pool[[3, 0]]
+    <Pool of 2 x 4 float64>
     """
 
     ndim = 2

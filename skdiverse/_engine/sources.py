@@ -139,6 +139,8 @@ def as_source(X: Any, name: str = "X") -> Source:
     if is_lazy_array(X):
         return _lazy_source(X, name)
     if hasattr(X, "columns") and not hasattr(X, "sparse") and np.prod(X.shape) > _SMALL_FRAME:
-        return FrameSource(X)
+        head = _safe_indexing(X, slice(0, 2))
+        if not np.shares_memory(np.asarray(head), np.asarray(head)):  # converting would copy
+            return FrameSource(X)
     array = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
     return ArraySource(array if array.dtype.kind in "biuf" else array.astype(np.float64))
