@@ -156,7 +156,8 @@ REVIEWER = """([count, delay]) => { window.times = (async () => {
     document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
     const steps = [
       until(status, () => status.dataset.state === "saved"),
-      until(pool, () => pool.dataset.batch !== before && pool.dataset.ready === "true").then(painted),
+      until(pool, () => pool.dataset.batch !== before && pool.dataset.ready === "true")
+        .then(painted),
     ];
     times.push(await Promise.all(steps.map((step) => step.then(() => performance.now() - start))));
     await sleep(1500 + 1000 * Math.random());

@@ -18,7 +18,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     }
 }
 
-_FIXED = {
+_FIXED: dict[str, Any] = {
     "seed": 0,
     "shared_repetitions": 1,
     "unique_repetitions": 1,

@@ -69,7 +69,8 @@ def build_manifest(stages: Stages, offers: Offers, supply: Supply, crops: dict[i
     table["stimulus"] = table["source"] + "_" + table["row"].astype(str)
     table["candidate_pool"] = table["candidate_pool"].astype("Int64")
 
-    boxes, described = [(None,) * 3] * len(table), []
+    boxes: list[tuple[int | None, ...]] = [(None,) * 3] * len(table)
+    described = []
     for source, own in table.groupby("source", sort=False):
         pool, rows = stages.inputs.sources[source], own["row"].to_numpy()
         for place, line, given in zip(own.index, own["line"], read_crops(pool, rows), strict=True):

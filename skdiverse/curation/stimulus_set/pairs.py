@@ -79,7 +79,7 @@ def write_pairs(table: Path, sheet: Path | None, sections: dict[str, list[Pair]]
         }
         write_contact_sheet(sheet, tiles, title="The closest remaining pairs, side by side")
     pairs = [pair for section in sections.values() for pair in section]
-    columns = {
+    columns: dict[str, list[object]] = {
         "distance": [f"{pair.distance:.6g}" for pair in pairs],
         "source": [pair.first.source for pair in pairs],
         "row": [pair.first.row for pair in pairs],

@@ -193,7 +193,8 @@ class Stages:
 
     def _annotations(self, saved: Arrays) -> dict[str, Any]:
         """The marks that a round lacks, or has from other settings."""
-        pool, rows, changes = self.inputs.pool, saved["row"], {}
+        pool, rows = self.inputs.pool, saved["row"]
+        changes: dict[str, Any] = {}
         hosts, classifier = json.dumps(self.study.free_hosts), json.dumps(self._classifier_name)
         if str(saved.get("free_hosts")) != hosts:
             urls = read_texts(pool, rows, "url") if self.study.free_hosts else [""] * len(rows)

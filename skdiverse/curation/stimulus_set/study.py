@@ -83,7 +83,8 @@ class Study:
                 if value is not None
             }
 
-        settings = located(asdict(self)) | {"avoid": [rewrite(path) for path in self.avoid]}
+        settings = located(asdict(self))
+        settings["avoid"] = [rewrite(path) for path in self.avoid]
         if self.caption_classifier and Path(self.caption_classifier).is_absolute():
             settings["caption_classifier"] = rewrite(self.caption_classifier)
         for table in settings.pop("outside"):

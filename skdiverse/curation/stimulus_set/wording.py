@@ -89,7 +89,7 @@ def _candidates(study: Study, facts: dict[str, Any]) -> Iterator[str]:
     if study.n_shared:
         yield f"Prototypes were clustered into {_count(study.n_shared, 'slot')} for shared images."
     if anchors := facts["outside"]["anchors"]:
-        yield f"Each of {_listing(anchors)} took the nearest free slot, which lost one prototype."
+        yield f"Anchors ({_listing(anchors)}) each replaced a prototype in the nearest free slot."
 
 
 def _review(study: Study, facts: dict[str, Any]) -> Iterator[str]:

@@ -125,7 +125,7 @@ def test_from_image_files_through_the_page_to_hdf5(tmp_path, page):
         wait_for_pool(page, 1)
         assert page.text_content("#caption") == MARKUP
         assert page.locator("#brief li").all_text_contents() == criteria
-        assert page.locator("main b, main i, main img").count() == 0
+        assert page.locator("main b, main i, main img[onerror]").count() == 0
         assert page.locator(".tile.free").count() == sum(r % 2 == 0 for r in batches[0].rows)
 
         # Keep two images only, so that the cropped prototype is sure to be used.

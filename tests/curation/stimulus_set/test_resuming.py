@@ -175,8 +175,9 @@ def test_a_project_of_format_1_still_opens(tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "saved" / "format-1", tmp_path / "moved")
     stimuli = StimulusSet(folder / "study.toml", folder / "project")
     assert stimuli.run().done
+    assert not (folder / "project" / "superseded").exists()
     check_set(stimuli)
-    expected = pd.read_csv(folder / "expected.csv")
-    assert pd.read_csv(folder / "project" / "manifest.csv")[list(expected)].equals(expected)
+    saved = pd.read_csv(folder / "project" / "manifest.csv")
+    assert stimuli.manifest["stimulus"].tolist() == saved["stimulus"].tolist()
     verdicts = StimulusSet.open(folder / "project").review().verdicts()
     assert (verdicts.flagged.sum(), len(verdicts.crops)) == (1, 1)

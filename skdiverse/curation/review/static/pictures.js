@@ -2,8 +2,8 @@
 
 import { el, imageUrl } from "./review.js";
 
-export const SMALL = 320;
-export const LARGE = 1024;
+export const SMALL = "small";
+export const LARGE = "large";
 const AT_ONCE = 2; // a browser has six connections to a server, and a save must not wait for one
 const SMALLEST_CROP = 16;
 const RETRY_MS = 1000;
@@ -12,17 +12,17 @@ let wanted = [];
 let onLoad;
 const loading = new Set();
 
-export const isLoaded = (image, size) => Boolean(image.problem || image.bitmaps?.[size]);
+export const isLoaded = (image, size) => Boolean(image.problem || image[size]);
 
-/** Load `[image, size]` pairs in this order, in place of any earlier wishes. */
+/** Load `[image, size, columns]` in this order, in place of any earlier wishes. */
 export function preload(list, loaded) {
   [wanted, onLoad] = [list, loaded];
-  for (const [image, size] of wanted) {
+  for (const [image, size, columns = 1] of wanted) {
     const name = `${image.id} ${size}`;
     if (loading.size >= AT_ONCE) return;
     if (isLoaded(image, size) || loading.has(name)) continue;
     loading.add(name);
-    load(image, size).then(() => {
+    load(image, size, columns).then(() => {
       loading.delete(name);
       onLoad(image);
       preload(wanted, onLoad);
@@ -30,12 +30,20 @@ export function preload(list, loaded) {
   }
 }
 
-async function load(image, size) {
+/** No more pixels than the window can show, since the server decodes small JPEGs much faster. */
+const pixelsFor = (columns) => 32 * Math.ceil((devicePixelRatio * innerWidth) / 2 / columns / 32);
+
+async function load(image, size, columns) {
   try {
-    const response = await fetch(imageUrl(`image/${image.id}`, size));
+    // An <img> hides the status and the headers. It then finds the file in the browser's cache.
+    const src = imageUrl(`image/${image.id}`, pixelsFor(columns));
+    const response = await fetch(src);
     if (response.ok) {
+      await response.blob();
+      const element = el("img", { src, alt: image.caption, draggable: false });
+      await element.decode();
       image.size = response.headers.get("X-Full-Size").split("x").map(Number);
-      image.bitmaps = { ...image.bitmaps, [size]: await createImageBitmap(await response.blob()) };
+      image[size] = element;
       return;
     }
     // A restarted server refuses everything until its new link is opened: no fault of the image.
@@ -70,12 +78,10 @@ export function setCrop(image, x, y, side) {
 /** The image at the best size at hand, dimmed outside its crop. `onCrop` makes that draggable. */
 export function picture(image, size, onCrop) {
   if (image.problem) return el("p", { className: "problem" }, onCrop ? image.problem : "Unreadable");
-  const bitmap = image.bitmaps?.[size] ?? Object.values(image.bitmaps ?? {})[0];
-  if (!bitmap) return el("p", { className: "problem" }, "…");
-  const canvas = el("canvas", { width: bitmap.width, height: bitmap.height });
-  canvas.getContext("2d").drawImage(bitmap, 0, 0);
+  const element = image[size] ?? (image[SMALL] ?? image[LARGE])?.cloneNode();
+  if (!element) return el("p", { className: "problem" }, "…");
   const box = el("div", { className: "crop" });
-  const frame = el("div", { className: image.fixed ? "picture fixed" : "picture" }, canvas, box);
+  const frame = el("div", { className: image.fixed ? "picture fixed" : "picture" }, element, box);
   const [width, height] = image.size;
   frame.style.setProperty("--aspect", width / height);
   const place = () => {

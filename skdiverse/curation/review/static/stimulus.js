@@ -2,12 +2,13 @@ import { $, afterSaves, api, bindKeys, el, notify, save, showProgress, signIn } 
 import { LARGE, SMALL, cropOf, isLoaded, picture, preload, setCrop } from "./pictures.js";
 
 const WAIT_MS = 3000;
+const SETTLE_MS = 200; // loading ahead waits until the new pool is painted
 const CROP_STEP = 0.05;
 
 let queue = []; // the batch on the screen, and those that load behind it
 let progress = null;
 let selected = 0;
-let refilling = false;
+let retry;
 let moving = 0;
 const unsent = new Set(); // decided here, but not yet known to the server
 
@@ -16,7 +17,7 @@ const isHidden = (batch) => Boolean(batch.warning) && !batch.revealed;
 const isRejected = (image) => image.rejected || image.flagged || Boolean(image.problem);
 const decidable = (batch) => batch.images.filter((image) => !image.fixed);
 const isReady = (batch) => batch.images.every((image) => isLoaded(image, SMALL));
-const columns = () => Math.ceil(Math.sqrt(queue[0].images.length));
+const columns = (batch = queue[0]) => Math.ceil(Math.sqrt(batch.images.length));
 
 function render() {
   const [batch] = queue;
@@ -85,7 +86,7 @@ function renderMessage(batch) {
   let lines = null;
   if (batch && isHidden(batch)) {
     lines = ["This pool may not be safe for work", `${batch.warning} of its captions were flagged, so its images are hidden.`];
-  } else if (!batch && progress && !unsent.size && !refilling) {
+  } else if (!batch && !unsent.size && progress?.batches?.length === 0) {
     lines = progress.done < progress.total
       ? ["Other reviewers hold the rest", "A pool that is left alone for ten minutes comes to you."]
       : ["Every pool is reviewed", "Run skdiverse curate again. If it needs another round, that appears here."];
@@ -98,7 +99,7 @@ function renderMessage(batch) {
 function loadAhead() {
   const list = queue.filter((batch) => !isHidden(batch)).flatMap((batch) => [
     [batch.images[batch === queue[0] ? selected : 0], LARGE],
-    ...batch.images.map((image) => [image, SMALL]),
+    ...batch.images.map((image) => [image, SMALL, columns(batch)]),
   ]);
   preload(list, (image) => {
     const index = queue[0] && !isHidden(queue[0]) ? queue[0].images.indexOf(image) : -1;
@@ -188,12 +189,14 @@ function submit(rejectAll) {
   const overrule = batch.decidedBy.length > 0;
   unsent.add(nameOf(batch));
   save("decide", { batch: [batch.round, batch.pool], images, overrule })
-    .finally(() => unsent.delete(nameOf(batch)))
+    .finally(() => {
+      unsent.delete(nameOf(batch));
+      setTimeout(refill, queue.length > 1 ? SETTLE_MS : 0);
+    })
     .then(report);
   queue.shift();
   notify("");
-  refill();
-  show([]);
+  queueMicrotask(() => show([])); // by then the decision is on its way
 }
 
 function report(counts) {
@@ -204,25 +207,21 @@ function report(counts) {
 
 /** Renew our claims and fill up the queue. What is on the screen stays there. */
 async function refill() {
-  if (refilling) return;
-  refilling = true;
-  let pause = WAIT_MS;
+  clearTimeout(retry);
   try {
     await afterSaves(async () => {
       const fresh = await api("next", { held: queue.map(({ round, pool }) => [round, pool]) });
-      const kept = queue.filter((batch, i) => i === 0 || batch.asked || fresh.batches.some((other) => nameOf(other) === nameOf(batch)));
+      const ours = new Set(fresh.batches.map(nameOf));
+      const kept = queue.filter((batch, i) => i === 0 || batch.asked || ours.has(nameOf(batch)));
       const known = new Set([...kept.map(nameOf), ...unsent]);
-      const wasEmpty = !queue.length;
       queue = [...kept, ...fresh.batches.filter((batch) => !known.has(nameOf(batch)))];
       report(fresh);
-      if (unsent.size) pause = 0;
-      if (wasEmpty && queue.length) show([]);
+      if (kept.length) loadAhead();
+      else show([]);
     });
   } finally {
-    refilling = false;
-    renderMessage(queue[0]);
-    loadAhead();
-    if (!queue.length || !pause) setTimeout(() => (!pause || !queue.length) && refill(), pause);
+    clearTimeout(retry);
+    if (!queue.length) retry = setTimeout(refill, WAIT_MS);
   }
 }
 
