@@ -55,6 +55,13 @@ def highest(values: np.ndarray, positions: np.ndarray, count: int, salt: int) ->
 def random_rows(among: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Positions of random rows of a mask. With one seed, a larger draw extends a smaller."""
     positions = np.flatnonzero(among)
-    keys = tie_keys(positions, draw_seed(rng))
-    first = np.argpartition(keys, count)[:count] if count < len(keys) else np.arange(len(keys))
-    return positions[first[np.argsort(keys[first])]]
+    _shuffle_front(positions, rng.random(count))
+    return positions[:count].copy()
+
+
+@kernel
+def _shuffle_front(values: np.ndarray, draws: np.ndarray) -> None:
+    """The first steps of a Fisher-Yates shuffle."""
+    for i in range(min(len(draws), len(values))):
+        other = i + int(draws[i] * (len(values) - i))
+        values[i], values[other] = values[other], values[i]

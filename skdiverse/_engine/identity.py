@@ -3,11 +3,12 @@
 from functools import cache, partial
 
 import numpy as np
+from scipy import sparse
 
 from skdiverse._engine.draws import tie_keys
 from skdiverse._engine.jit import kernel
 from skdiverse._engine.pool import Block, Pool
-from skdiverse._engine.rows import Rows, buffers, dense
+from skdiverse._engine.rows import Rows, as_rows, buffers, dense
 
 _LARGEST = 1e150  # beyond this, squared distances overflow float64
 
@@ -17,41 +18,51 @@ def fingerprints(pool: Pool, name: str = "X") -> np.ndarray:
 
     Also does the work of `check_finite`.
     """
-    return np.concatenate([np.empty(0, np.uint64), *_scan(pool, name, keep=True)])
+    parts = [np.empty(0, np.uint64)]
+    for prints, bad in pool.map(partial(_scan_block, pool.is_unit), label="Checking"):
+        if bad is not None:
+            raise ValueError(_describe(dense(pool.take([bad])), bad, name))
+        parts.append(prints)
+    return np.concatenate(parts)
 
 
 def check_finite(pool: Pool, name: str = "X") -> None:
     """Raise an error that names the first row with NaN or infinity or, under cosine, only zeros."""
-    _scan(pool, name, keep=False)
+    if pool.is_unit or not all(pool.map(_is_plainly_finite, label="Checking")):
+        fingerprints(pool, name)
 
 
-def row_groups(pool: Pool, name: str = "X") -> np.ndarray:
-    """A number for each row, shared by identical rows, counting up in order of appearance."""
-    _, first, group = np.unique(fingerprints(pool, name), return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[group]
+def _is_plainly_finite(block: Block) -> bool:
+    """A sum of squares, which BLAS makes as fast as memory can be read, hides no bad value."""
+    for tile in block.batches(len(block), block.cached_rows):
+        rows = block.take(tile) if block.steps else block.stored(tile)
+        values = np.ravel(rows.data if sparse.issparse(rows) else rows, "K")
+        if values.dtype.kind == "f":
+            values = as_rows(values)
+            with np.errstate(all="ignore"):
+                if not float(values @ values) <= _LARGEST**2:
+                    return False
+    return True
 
 
 def one_of_each(prints: np.ndarray, among: np.ndarray, salt: int) -> np.ndarray:
     """Narrow the mask ``among`` to one row, at random, of each set of identical rows."""
     ordered = prints[among]
     ordered.sort()
-    if (ordered[1:] != ordered[:-1]).all():
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(repeated):
         return among
-    positions = np.flatnonzero(among)
-    positions = positions[np.argsort(tie_keys(positions, salt))]
-    positions = positions[np.argsort(prints[positions], kind="stable")]
+    # A table of the hashes' low bits rules out most rows, so that only a few are sorted again.
+    table = np.zeros(2**20, bool)
+    table[repeated % 2**20] = True
+    positions = np.flatnonzero(among & table[prints & np.uint64(2**20 - 1)])
+    positions = positions[np.argsort(prints[positions])]
+    ordered, keys = prints[positions], tie_keys(positions, salt)
+    starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+    lowest = np.repeat(np.minimum.reduceat(keys, starts), np.diff(starts, append=len(keys)))
     distinct = among.copy()
-    distinct[positions[1:][ordered[1:] == ordered[:-1]]] = False
+    distinct[positions[keys != lowest]] = False
     return distinct
-
-
-def _scan(pool: Pool, name: str, keep: bool) -> list[np.ndarray]:
-    parts = []
-    for prints, bad in pool.map(partial(_scan_block, pool.is_unit, keep), label="Checking"):
-        if bad is not None:
-            raise ValueError(_describe(dense(pool.take([bad])), bad, name))
-        parts.append(prints)
-    return parts
 
 
 def _describe(row: np.ndarray, position: int, name: str) -> str:
@@ -62,15 +73,15 @@ def _describe(row: np.ndarray, position: int, name: str) -> str:
     return f"Row {position} of {name} contains NaN or infinity."
 
 
-def _scan_block(is_unit: bool, keep: bool, block: Block) -> tuple[np.ndarray, int | None]:
+def _scan_block(is_unit: bool, block: Block) -> tuple[np.ndarray, int | None]:
     prints = np.empty(len(block), np.uint64)
-    for tile, rows in block.tiles():
+    for tile, rows in block.tiles(block.cached_rows):
         usable = _hash_rows(rows, prints[tile])
         if is_unit:
             usable &= prints[tile] != 0
         if not usable.all():
             return prints[:0], block.start + tile.start + int(usable.argmin())
-    return (prints if keep else prints[:0]), None
+    return prints, None
 
 
 @cache

@@ -82,7 +82,10 @@ def farthest_first(
     all that were chosen before it.
     """
     picks, squared = [np.empty(0, np.intp)], [np.empty(0)]
-    salt, longest = draw_seed(rng), int(np.clip(3 * len(pool) ** 0.5, 512, 8192))
+    salt = draw_seed(rng)
+    # A longer shortlist saves passes over the pool, and narrow rows make it cheap.
+    narrowness = np.clip(32 / pool.values_per_row, 1, 8)
+    longest = int(narrowness * np.clip(3 * len(pool) ** 0.5, 512, 8192))
     regions = None
     if count + start.shape[0] >= _WORTH_REGIONS and len(pool) > 8 * longest:
         regions = rough_regions(pool, _REGIONS, rng)
@@ -90,8 +93,8 @@ def farthest_first(
     least = np.nextafter(min_distance**2, -1)  # picks must be farther than this
     floor, gap, n_above = least, 0.02, 0
     while count:
-        size = min(longest, 64 + 16 * count)
-        if (n_above < size // 4 or gap > 0.1) and len(pool) > 2 * size:  # a wild guess so far
+        size = min(longest, int(narrowness**2 * 16 * count) + 512)
+        if (n_above < size // 4 or gap > 0.1) and len(pool) > 4 * size:  # a wild guess so far
             floor = max(floor, _sampled_floor(pool, chosen.points.rows, eligible, size, rng))
         refresh = partial(_refresh, chosen, floor, size, salt)
         counts, *found = zip(*pool.sweep(refresh, states), strict=True)
@@ -140,19 +143,21 @@ def _refresh(
         zeros = np.zeros(len(block), np.int32)
         region = chosen.regions.labels_in(block) if chosen.regions else zeros
         state = _Bounds(np.where(state[0], np.inf, -np.inf), zeros, region, zeros)
-    state = _Bounds(state.squared.copy(), state.met.copy(), state.region, state.tried.copy())
-    stale = np.flatnonzero((state.squared > floor) & (state.met < chosen.ends[-1]))
+    above = np.flatnonzero(state.squared > floor)
+    stale = above[state.met[above] < chosen.ends[-1]]
+    if len(stale):
+        state = _Bounds(state.squared.copy(), state.met.copy(), state.region, state.tried.copy())
     regions, neighbours = np.divmod(np.flatnonzero(chosen.nearby.T), len(chosen.nearby))
     starts = np.searchsorted(regions, np.arange(_REGIONS + 1))
     targets = buffers(chosen.points.rows)
-    for tile in block.batches(len(stale), _TILE):
+    for tile in block.batches(len(stale), max(_TILE, block.cached_rows // 4)):
         rows, some = block.take(stale[tile]), _Bounds(*(known[stale[tile]] for known in state))
         by_region = np.argsort(some.region.astype(np.uint8), kind="stable")  # for the cache
         _try_nearby(buffers(rows), by_region, *some, targets, neighbours, starts, floor)
         _meet(chosen, floor, rows, some.squared, some.met)
         state.squared[stale[tile]], state.met[stale[tile]] = some.squared, some.met
         state.tried[stale[tile]] = some.tried
-    above = np.flatnonzero(state.squared > floor)
+    above = above[state.squared[above] > floor]
     top = above[highest(state.squared[above], block.start + above, size, salt)]
     return state, (len(above), block.start + top, state.squared[top])
 
@@ -190,7 +195,7 @@ def _meet(chosen: _Chosen, floor: float, rows: Rows, squared: np.ndarray, met: n
         start = met[alive].min()
         stop = chosen.ends[np.searchsorted(chosen.ends, start, "right")]
         active, targets = alive[met[alive] < stop], chosen.points.at(slice(start, stop))
-        for cut in batches(len(active), 512):
+        for cut in batches(len(active), max(2**17 // max(stop - start, rows.shape[1]), 512)):
             tighten(
                 frame, frame.points(rows, active[cut]), active[cut], targets, 0, squared, labels
             )

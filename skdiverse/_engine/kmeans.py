@@ -122,7 +122,8 @@ def kmeans(pool: Pool, n_clusters: int, rng: np.random.Generator) -> Fit:
     Clusters stay empty if there are too few distinct rows.
     """
     with threads():
-        sample = sample_positions(len(pool), max(_ROWS_PER_CLUSTER * n_clusters, 20_000), rng)
+        size = max(_ROWS_PER_CLUSTER * n_clusters, min(4000 + 200 * n_clusters, 20_000))
+        sample = sample_positions(len(pool), size, rng)
         rows = pool if len(sample) == len(pool) else pool[sample]
         if n_clusters <= _ONE_CELL:
             fit = _one_level(rows, n_clusters, _ONE_LEVEL_STEPS, rng)
@@ -255,7 +256,8 @@ def _step_block(
 ) -> tuple[np.ndarray, np.ndarray, Rows]:
     labels, squared = np.empty(len(block), np.int32), np.empty(len(block), np.float32)
     sums = None
-    for tile, rows in block.tiles(1024 if len(menus) == 1 else 16384):
+    per_cell = max(2**17 // max(len(menu.labels) for menu in menus), 512)
+    for tile, rows in block.tiles(min(per_cell, block.cached_rows) * len(menus)):
         for cell, which in enumerate(members(cell_of[tile], len(menus))):
             if len(which):
                 placed, lengths = frame.measured(rows, which)

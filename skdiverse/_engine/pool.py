@@ -123,7 +123,7 @@ class Pool:
     def read_metadata(self, names: Sequence[str]) -> Any:
         """Some columns of `metadata`, as a DataFrame, without reading the others."""
         table, names = self._all.source.table, [names] if isinstance(names, str) else list(names)
-        if table is None:
+        if table is None or not table.names:
             raise ValueError(f"The pool has no metadata, so it has no {', '.join(names)}.")
         for name in names:
             if name not in table.names:

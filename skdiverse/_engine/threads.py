@@ -19,6 +19,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+_n_cores = cache(joblib.cpu_count)
+
+
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
@@ -40,8 +43,8 @@ class _BlasLimiter:
         try:
             with self._lock:
                 if not self._holders:
-                    allowed = [library["num_threads"] for library in _blas().info()]
-                    self._user_threads = min([*allowed, joblib.cpu_count()])
+                    allowed = [library.num_threads for library in _blas().lib_controllers]
+                    self._user_threads = min([*allowed, _n_cores()])
                     self._limits = _blas().limit(limits=1)
                 self._holders.add(holder)
             yield self._user_threads
@@ -81,7 +84,7 @@ def threads(n_jobs: int | None = None) -> Iterator[int]:
         if n_jobs is None:
             count = _n_threads.get() or allowed
         else:
-            count = int(n_jobs if n_jobs > 0 else max(joblib.cpu_count() + 1 + n_jobs, 1))
+            count = int(n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1))
         token = _n_threads.set(count)
         try:
             yield count

@@ -184,7 +184,7 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
                 raise ValueError(f"Row {(include & other).argmax()} is in both include and {name}.")
         eligible = ~(include | exclude | already)
         count = self._count(len(pool))
-        if count is not None and count < include.sum():
+        if count is not None and count < np.count_nonzero(include):
             raise ValueError(
                 f"include marks {include.sum()} rows, but n_select allows {count}. Included rows "
                 "count toward n_select; already_selected ones do not."
@@ -192,7 +192,9 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         metric = getattr(self, "metric", "euclidean")
         request = Request(
             pool=pool.under(metric),
-            count=int(eligible.sum() if count is None else count - include.sum()),
+            count=int(
+                np.count_nonzero(eligible) if count is None else count - np.count_nonzero(include)
+            ),
             eligible=eligible,
             counted=~exclude | already,
             include=include,
@@ -202,10 +204,12 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
             y=y,
             strata=strata,
         )
-        if request.count > eligible.sum():
+        if request.count > np.count_nonzero(eligible):
             barred = (exclude | already).sum()
             cause = f", of which {barred} are excluded or already selected" if barred else ""
-            raise request.exhausted(int(eligible.sum()), f"X has n_samples={len(pool)}{cause}")
+            raise request.exhausted(
+                int(np.count_nonzero(eligible)), f"X has n_samples={len(pool)}{cause}"
+            )
         return request
 
     def _count(self, n_rows: int) -> int | None:
@@ -231,7 +235,7 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
             taken = np.concatenate([taken, fingerprints(as_pool(request.reference))])
         is_new = request.eligible & ~np.isin(prints, taken) if len(taken) else request.eligible
         distinct = one_of_each(prints, is_new, draw_seed(request.rng))
-        count, repeats = min(request.count, int(distinct.sum())), request.repeats
+        count, repeats = min(request.count, int(np.count_nonzero(distinct))), request.repeats
         if count < request.count and self._count(len(prints)) is not None:
             spare = np.flatnonzero(request.eligible & ~distinct)
             repeats = request.rng.choice(spare, request.count - count, replace=False)

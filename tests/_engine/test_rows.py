@@ -5,11 +5,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skdiverse._engine import rows
-from skdiverse._engine.identity import fingerprints, one_of_each, row_groups
+from skdiverse._engine.identity import fingerprints, one_of_each
 from skdiverse._engine.pool import as_pool
 from skdiverse._engine.quotas import apportion, top_up
 from tests import naive
 from tests.strategies import pools
+
+
+def row_groups(pool):
+    return np.unique(fingerprints(pool), return_inverse=True)[1]
 
 
 def test_every_float16_widens_as_in_numpy():
