@@ -74,10 +74,15 @@ def write_pairs(table: Path, sheet: Path | None, sections: dict[str, list[Pair]]
     """Write the pairs as a contact sheet, where images are known, and then as a table."""
     if sheet is not None:
         tiles = {
-            heading: [_tile(image, pair) for pair in pairs for image in (pair.first, pair.second)]
+            f"{heading}, {number}: {pair.distance:.3g} apart": [
+                _tile(pair.first),
+                _tile(pair.second),
+            ]
             for heading, pairs in sections.items()
+            for number, pair in enumerate(pairs, 1)
         }
-        write_contact_sheet(sheet, tiles, title="The closest remaining pairs, side by side")
+        title = "The closest remaining pairs: if they are copies, raise the distance"
+        write_contact_sheet(sheet, tiles, title=title, size=240)
     pairs = [pair for section in sections.values() for pair in section]
     columns: dict[str, list[object]] = {
         "distance": [f"{pair.distance:.6g}" for pair in pairs],
@@ -89,8 +94,7 @@ def write_pairs(table: Path, sheet: Path | None, sections: dict[str, list[Pair]]
     write_csv(table, columns)
 
 
-def _tile(image: Image, pair: Pair) -> tuple[Path, str]:
+def _tile(image: Image) -> tuple[Path, str]:
     has_files = column_of(image.pool, "path") is not None
     file = image_files(image.pool, np.array([image.row]))[0] if has_files else Path()
-    name = f"{image.source} {image.row}"
-    return file, f"{name} ← {pair.distance:.3g} →" if image is pair.first else name
+    return file, f"{image.source}, row {image.row}"

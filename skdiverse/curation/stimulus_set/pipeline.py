@@ -211,12 +211,10 @@ class StimulusSet:
         rows = offers.row[is_safe[offers.pool]]
         sets = [(MAIN_SOURCE, inputs.pool, rows)]
         sets += [(one.name, inputs.sources[one.name], outside[one.key]) for one in study.outside]
-        heading = (
-            f"If these are copies, raise duplicate_distance (now {study.duplicate_distance:g})"
-        )
+        heading = f"Beyond duplicate_distance = {study.duplicate_distance:g}"
         sections = {heading: pairs.closest_within(sets, study.metric)}
         for path, avoided in zip(study.avoid, inputs.avoided, strict=True):
-            heading = f"Near {path}: if copies, raise avoid_distance (now {study.avoid_distance:g})"
+            heading = f"Beyond avoid_distance = {study.avoid_distance:g} from {path}"
             name = Path(path).name
             sections[heading] = pairs.closest_to(inputs.pool, rows, name, avoided, study.metric)
         pairs.write_pairs(table, sheet if inputs.has_images else None, sections)
@@ -240,8 +238,8 @@ class StimulusSet:
         return Status(False, n_open, "\n".join(lines))
 
     def _done(self, export: Export, n_undecided: int, notes: list[str]) -> Status:
-        folder = self._project.folder
-        lines = [*notes, f"Done: {len(export.manifest):,} images, in {folder / 'manifest.csv'}."]
+        folder, size = self._project.folder, wording.counted(len(export.manifest), "image")
+        lines = [*notes, f"Done: {size}, in {folder / 'manifest.csv'}."]
         if n_undecided:
             lines.append(f"Review was skipped for {n_undecided:,} candidates.")
         if self.study.export_images and not export.has_images:

@@ -29,9 +29,9 @@ def workload(inputs: Inputs) -> str:
     minutes = n_images * _SECONDS_PER_IMAGE / 60
     time = f"{minutes / 60:.0f} hours" if minutes >= 120 else f"{max(minutes, 2):.0f} minutes"
     lines = [
-        f"Each of {_count(study.participants, 'participant')} sees {counts['shared']:,} shared and "
-        f"{counts['unique']:,} unique images: {counts['distinct']:,} distinct images in all.",
-        f"To review: up to {n_images:,} images in {_count(n_pools, 'pool')}, or about {time} at a "
+        f"Each of {counted(study.participants, 'participant')} sees {counts['shared']:,} shared "
+        f"and {counts['unique']:,} unique images: {counts['distinct']:,} distinct images in all.",
+        f"To review: up to {n_images:,} images in {counted(n_pools, 'pool')}, or about {time} at a "
         "second an image.",
     ]
     if unused := unused_preset_sets(study):
@@ -56,7 +56,7 @@ def _prototypes(study: Study, facts: dict[str, Any]) -> Iterator[str]:
     if study.metric == "cosine":
         yield "Embeddings were scaled to unit length."
     if facts["excluded"]:
-        yield f"We excluded {_count(facts['excluded'], 'image')} beforehand."
+        yield f"We excluded {counted(facts['excluded'], 'image')} beforehand."
     if study.sample_size < n_rows - facts["excluded"]:
         yield f"We drew a random sample of {study.sample_size:,} images."
     if study.n_components < min(width, study.sample_size, n_rows - facts["excluded"]):
@@ -84,10 +84,10 @@ def _candidates(study: Study, facts: dict[str, Any]) -> Iterator[str]:
         f"and kept up to {study.n_candidates} as its candidate pool."
     )
     if study.avoid:
-        others = _count(len(study.avoid), "other image set")
+        others = counted(len(study.avoid), "other image set")
         yield f"Images within a distance of {study.avoid_distance:g} of {others} were left out."
     if study.n_shared:
-        yield f"Prototypes were clustered into {_count(study.n_shared, 'slot')} for shared images."
+        yield f"Prototypes were clustered into {counted(study.n_shared, 'slot')} for shared images."
     if anchors := facts["outside"]["anchors"]:
         yield f"Anchors ({_listing(anchors)}) each replaced a prototype in the nearest free slot."
 
@@ -96,27 +96,27 @@ def _review(study: Study, facts: dict[str, Any]) -> Iterator[str]:
     review = facts["review"]
     if review["decided"]:
         yield (
-            f"{_count(len(review['reviewers']), 'reviewer')} checked {review['decided']:,} "
+            f"{counted(len(review['reviewers']), 'reviewer')} checked {review['decided']:,} "
             f"candidates (criteria: {'; '.join(study.criteria)}) and accepted "
             f"{review['accepted']:,}."
         )
     if n_skipped := review["offered"] - review["decided"]:
-        yield f"Review was skipped for {_count(n_skipped, 'candidate')}."
+        yield f"Review was skipped for {counted(n_skipped, 'candidate')}."
     if facts["from_reserve"]:
         yield f"Underfilled pools drew {facts['from_reserve']:,} of these from their reserve."
     if further := " and then ".join(f"{count:,}" for count in facts["prototypes"][1:]):
         yield f"Further ED selection on fresh samples added {further} pools."
     if facts["borrowed"]:
-        yield f"{_count(facts['borrowed'], 'image')} came from another pool's spare candidates."
+        yield f"{counted(facts['borrowed'], 'image')} came from another pool's spare candidates."
     if facts["surplus_pools"]:
-        yield f"We dropped the {_count(facts['surplus_pools'], 'surplus pool')} of least ED gain."
+        yield f"We dropped the {counted(facts['surplus_pools'], 'surplus pool')} of least ED gain."
 
 
 def _final_set(study: Study, facts: dict[str, Any]) -> Iterator[str]:
     outside, counts, size = facts["outside"], facts["totals"], study.image_size
     if study.n_unique:
         yield (
-            f"Each of {_count(study.n_unique, 'pool')} gave one image to every participant, with "
+            f"Each of {counted(study.n_unique, 'pool')} gave one image to every participant, with "
             "distance to the prototype counterbalanced across participants."
         )
         if study.free_hosts:
@@ -132,7 +132,7 @@ def _final_set(study: Study, facts: dict[str, Any]) -> Iterator[str]:
         yield f"Each unique set comprised {_listing(sets, with_repetitions=True)}."
     yield (
         f"This gave {counts['per_participant']:,} images for each of "
-        f"{_count(study.participants, 'participant')} ({counts['shared']:,} shared and "
+        f"{counted(study.participants, 'participant')} ({counts['shared']:,} shared and "
         f"{counts['unique']:,} unique), and {counts['distinct']:,} distinct images in all."
     )
     if facts["has_images"]:
@@ -141,13 +141,13 @@ def _final_set(study: Study, facts: dict[str, Any]) -> Iterator[str]:
 
 def _listing(sets: list[dict[str, Any]], with_repetitions: bool = False) -> str:
     items = [
-        f"{_count(one['n'], 'image')} from {one['name']}"
-        + f" ({_count(one['repetitions'], 'presentation')} each)" * with_repetitions
+        f"{counted(one['n'], 'image')} from {one['name']}"
+        + f" ({counted(one['repetitions'], 'presentation')} each)" * with_repetitions
         for one in sets
         if one["n"]
     ]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"

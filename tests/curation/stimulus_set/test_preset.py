@@ -38,7 +38,8 @@ def reject_whole_pools(batch):
 @pytest.mark.parametrize(
     ("reject", "prototypes"), [(lambda batch: (), [5499]), (reject_whole_pools, [5499, 1200, 500])]
 )
-def test_the_published_totals(started, tmp_path, reject, prototypes):
+def test_the_published_totals(started, tmp_path, monkeypatch, reject, prototypes):
+    monkeypatch.setattr(StimulusSet, "_write_pairs", lambda *_: None)  # seconds, in every round
     study, project = started[0], shutil.copytree(started[1], tmp_path / "project")
     stimuli = finish(study, project, reject)
     manifest = stimuli.manifest

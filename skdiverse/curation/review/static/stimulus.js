@@ -110,7 +110,7 @@ function loadAhead() {
 
 function keys(batch) {
   const key = (names, label, run, repeat) => ({ keys: names, label, run, repeat });
-  const always = [key(["U", "Backspace"], "Undo", undo), key(["G"], "Go to pool", goTo)];
+  const always = [key(["U", "Backspace"], "Undo", undo), key(["G"], "Go to", goTo)];
   if (!batch) return always;
   const rejectAll = key(["X"], "Reject all", () => submit(true));
   if (isHidden(batch)) return [key(["S"], "Show the images", reveal), rejectAll, ...always];
@@ -120,9 +120,9 @@ function keys(batch) {
   }, true);
   return [
     key(["Enter"], "Accept the rest", () => submit(false)),
-    key([" "], "Reject or keep", toggle),
+    key([" "], "Reject", toggle),
     rejectAll,
-    ...(batch.images[0].fixed ? [] : [key(["F"], "Flag prototype", flag)]),
+    ...(batch.images[0].fixed ? [] : [key(["F"], "Flag", flag)]),
     key(["-"], "Smaller crop", () => adjustCrop(0, 0, -1), true),
     key(["+", "="], "Larger", () => adjustCrop(0, 0, 1), true),
     key(["C"], "Reset crop", resetCrop),
