@@ -185,24 +185,26 @@ def neighbours(args):
     ours(pool[:10_000], queries[:200])
     best, found = once(partial(ours, pool, queries))
     results = {"`NeighborSearch`": (best, recall(found, pool, queries))}
-    for name, peer, few, more in (
-        ("scikit-learn, brute force", brute, 40_000, 120_000),
-        ("faiss, flat index", flat, 40_000, 120_000),
-        ("Annoy, 50 trees, build and query", annoy, 10_000, 50_000),
+    some = queries[:1024]
+    share = len(some) / len(queries)
+    for name, peer, few, more, part_of_job in (
+        ("scikit-learn, brute force", brute, 40_000, 120_000, share),
+        ("faiss, flat index", flat, 40_000, 120_000, share),
+        ("Annoy, 50 trees, build and query", annoy, 10_000, 30_000, 1),  # mostly its build
     ):
-        short, _ = once(partial(peer, part[:few], queries))
-        long, found = once(partial(peer, part[:more], queries))
+        short, _ = once(partial(peer, part[:few], some))
+        long, found = once(partial(peer, part[:more], some))
         seconds = long + (long - short) * (len(pool) - more) / (more - few)
         name = f"{name}; extrapolated from {few:,} and {more:,} rows"
-        results[name] = seconds, recall(found, part[:more], queries)
-    noise = rng.standard_normal((200_000, pool.shape[1]), np.float32)
+        results[name] = seconds / part_of_job, recall(found, part[:more], queries)
+    noise = rng.standard_normal((100_000, pool.shape[1]), np.float32)
     seconds, found = once(partial(ours, noise, noise[:PROTOTYPES]))
-    name = "`NeighborSearch` on white noise; scaled from 200,000 rows"
-    results[name] = 5 * seconds, recall(found, noise, noise)
+    name = "`NeighborSearch` on white noise; scaled from 100,000 rows"
+    results[name] = 10 * seconds, recall(found, noise, noise)
     operations = 2 * len(pool) * queries.size
     rows = [
-        [name, f"{s:.1f} s", f"{s / best:.1f}x", f"{operations / s / rate:.0%}", f"{share:.3f}"]
-        for name, (s, share) in results.items()
+        [name, f"{s:.1f} s", f"{s / best:.1f}x", f"{operations / s / rate:.0%}", f"{right:.3f}"]
+        for name, (s, right) in results.items()
     ]
     header = ["", "Time", "Against ours", "Of the product rate", "Recall"]
     text = (
@@ -261,7 +263,7 @@ def sources(args):
     warm_up(files)
     results = {"Array in memory": jobs(X), "Memory-mapped shards": jobs(files)}
     del X
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
         remote = load_pool(folder, scheduler=client)
         warm_up(remote)
         results["Shards, two Dask workers"] = on_cluster = jobs(remote)
