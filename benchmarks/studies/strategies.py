@@ -59,7 +59,7 @@ def problem(task, pool, seed):
         estimator, scoring = RidgeCV(np.logspace(1, 4, 4)), decoding_scorer(data)
     if task.startswith("decoding"):
         arrays = {"X": data.responses, "y": data.features, "stimulus": "y"}
-        cv = data.cv if pool == "gmm" else data.cv[seed % 2 :: 2]  # half of the groups, for time
+        cv = data.cv if pool == "gmm" else [data.cv[seed]]  # one group for each seed, for time
         return {"estimator": estimator, "cv": cv, "scoring": scoring, **arrays}
     # These folds are much alike, so one of them for each seed is enough.
     fold = next(ClusterKFold(random_state=seed).split(data.features))
