@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import eigh
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.extmath import svd_flip
@@ -92,12 +93,15 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self._check_parameters(*pool.shape)
         with threads(self.n_jobs), verbosity(self.verbose):
             n_rows, mean, scatter = moments(pool)
-            values, vectors = np.linalg.eigh(scatter)
-        values, count = values[::-1].clip(0), min(pool.shape)
-        shares = values / values.sum() if values.any() else values
-        if isinstance(self.n_components, Integral):
-            count = int(self.n_components)
-        elif self.n_components is not None:
+            is_count, width = isinstance(self.n_components, Integral), len(scatter)
+            count = int(self.n_components or 0) if is_count else min(pool.shape)
+            if count <= width // 16 and is_count:  # a few axes take half the time of all
+                values, vectors = eigh(scatter, subset_by_index=(width - count, width - 1))
+            else:
+                values, vectors = np.linalg.eigh(scatter)
+        values = values[::-1].clip(0)
+        shares = values / scatter.trace() if values.any() else values
+        if not is_count and self.n_components is not None:
             enough = np.cumsum(shares).searchsorted(self.n_components, "right") + 1
             count = min(int(enough), count) if values.any() else 1
 

@@ -30,7 +30,7 @@ def test_scikit_learn_checks(estimator, check):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("whiten", [False, True])
-@pytest.mark.parametrize("n_components", [None, 7, 0.9])
+@pytest.mark.parametrize("n_components", [None, 1, 7, 0.9])
 def test_it_is_scikit_learns_exact_pca(n_components, whiten, form):
     ours = StreamingPCA(n_components, whiten=whiten).fit(form(X))
     theirs = PCA(n_components, whiten=whiten, svd_solver="full").fit(X)
