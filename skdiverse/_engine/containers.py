@@ -1,5 +1,8 @@
 """Rows of whatever the user holds them in."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,3 +24,22 @@ def indexable(container: Any) -> Any:
 def take_rows(container: Any, positions: np.ndarray) -> Any:
     """Rows by position, in the same kind of container. A DataFrame keeps its index."""
     return _safe_indexing(indexable(container), positions)
+
+
+def check_aligned(X: Any, y: Any) -> None:
+    """Once both are cut to the chosen rows, nothing else would notice unequal lengths."""
+    if y is not None and n_rows_of(X) != n_rows_of(y):
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows_of(X)} and {n_rows_of(y)}."
+        )
+
+
+@contextmanager
+def numbered_as(positions: np.ndarray) -> Iterator[None]:
+    """Around work on ``X[positions]``: an error about "Row i" names the row of ``X`` instead."""
+    try:
+        yield
+    except ValueError as error:
+        if found := re.fullmatch(r"Row (\d+) (?!of reference)(.*)", str(error)):
+            error.args = (f"Row {positions[int(found[1])]} {found[2]}",)
+        raise

@@ -94,6 +94,11 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         return True
 
     @property
+    def _keeps_apart(self) -> bool:
+        """Whether a least distance between picks rules out repeats altogether."""
+        return False
+
+    @property
     def _is_nested(self) -> bool:
         """Whether the first picks of a large selection are the small selection."""
         return False
@@ -135,6 +140,7 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         pool = as_pool(X)
         with threads(self.n_jobs), verbosity(self.verbose):
             request = self._request(pool, y, strata, *masks_and_reference)
+            _check_same_columns(X, masks_and_reference[-1])
             if self._avoids_repeats:
                 prints = fingerprints(request.pool)
                 request = self._without_repeats(self._narrow(request), prints)
@@ -297,6 +303,16 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32", "float16"]
         return tags
+
+
+def _check_same_columns(X: Any, reference: Any) -> None:
+    """Tables of one width are matched by position, so names that differ betray a mistake."""
+    for ours, theirs in zip(*(getattr(t, "columns", ()) for t in (X, reference)), strict=False):
+        if isinstance(ours, str) and isinstance(theirs, str) and ours != theirs:
+            raise ValueError(
+                f"reference has column {theirs!r} where X has {ours!r}. Give it the columns of X, "
+                "in order. If an earlier step transforms X, use TransformedSelector."
+            )
 
 
 def _reference_rows(reference: Any, pool: Pool, metric: str) -> Rows:

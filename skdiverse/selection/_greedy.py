@@ -15,12 +15,17 @@ class GreedySelector(SubsetSelector):
     min_distance: float
     trim: float
 
+    @property
+    def _keeps_apart(self) -> bool:
+        return bool(self.min_distance)
+
     def _narrow(self, request: Request) -> Request:
         check_number(self.min_distance, "min_distance")
         if not check_number(self.trim, "trim", below=1) or not request.eligible.any():
             return request
         counted = np.flatnonzero(request.counted)
-        n_barred = share_of(self.trim, len(counted))
+        # Rounding up must not bar every row, as it would in a stratum of one.
+        n_barred = min(share_of(self.trim, len(counted)), len(counted) - 1)
         eligible = request.eligible.copy()
         eligible[counted[most_isolated(request.pool[request.counted], n_barred, request.rng)]] = (
             False

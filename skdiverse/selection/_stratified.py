@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 
-from skdiverse._engine.containers import take_rows
+from skdiverse._engine.containers import check_aligned, numbered_as, take_rows
 from skdiverse._engine.draws import Seed, draw_seed, random_rows
 from skdiverse._engine.kmeans import auto_clusters, kmeans, members
+from skdiverse._engine.lazy import pooled
 from skdiverse._engine.parameters import check_choice, check_count, check_labels
 from skdiverse._engine.progress import progress
 from skdiverse._engine.quotas import top_up
@@ -91,9 +93,15 @@ class StratifiedSelector(SubsetSelector):
 
     @property
     def _avoids_repeats(self) -> bool:
-        # Listed counts cannot move between strata, so each stratum sees to its own repeats.
-        is_listed = isinstance(self.allocation, Mapping)
-        return self.within is not None and self.within._avoids_repeats and not is_listed
+        # Listed counts cannot move between strata, and repeats may not make up for a pool that
+        # min_distance exhausts. In both cases, each stratum sees to its own repeats.
+        if isinstance(self.allocation, Mapping) or self._keeps_apart:
+            return False
+        return self.within is not None and self.within._avoids_repeats
+
+    @property
+    def _keeps_apart(self) -> bool:
+        return self.within is not None and self.within._keeps_apart
 
     def _count(self, n_rows: int) -> int | None:
         if not isinstance(self.allocation, Mapping):
@@ -105,6 +113,7 @@ class StratifiedSelector(SubsetSelector):
         return check_count(total, "The sum of allocation")
 
     def _pick(self, request: Request) -> np.ndarray:
+        check_aligned(request.pool, request.y)
         names, labels = self._strata(request)
         strata = members(labels, len(names))
         room = np.bincount(labels[request.eligible], minlength=len(names))
@@ -186,13 +195,17 @@ class StratifiedSelector(SubsetSelector):
             selector.set_params(random_state=seed)
         held = request.include | request.already_selected
         elsewhere = np.setdiff1d(np.flatnonzero(held), rows, assume_unique=True)
-        selector.fit(
-            request.pool[rows],
-            None if request.y is None else take_rows(request.y, rows),
-            exclude=~(request.eligible | held)[rows],
-            already_selected=held[rows],
-            reference=stack([request.reference, request.pool.take(elsewhere)]),
-        )
+        exclude = ~(request.eligible[rows] | held[rows])
+        if isinstance(n_clusters := getattr(selector, "n_clusters", None), Integral):
+            selector.set_params(n_clusters=min(int(n_clusters), np.count_nonzero(~exclude)))
+        with numbered_as(rows):
+            selector.fit(
+                request.pool[rows],
+                None if request.y is None else take_rows(pooled(request.y), rows),
+                exclude=exclude,
+                already_selected=held[rows],
+                reference=stack([request.reference, request.pool.take(elsewhere)]),
+            )
         return rows[selector.order_]
 
     def __sklearn_tags__(self) -> Tags:

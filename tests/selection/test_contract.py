@@ -213,3 +213,11 @@ def test_dropping_labelled_rows_warns():
 def test_bad_parameters_are_named(selector, words):
     with pytest.raises(ValueError, match=words):
         selector.fit(X)
+
+
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_a_reference_must_have_the_columns_of_x(library):
+    table = library.DataFrame({"a": np.arange(9.0), "b": np.ones(9)})
+    assert KCenterSelector(1).fit(table, reference=table[:2]).order_.tolist() == [8]
+    with pytest.raises(ValueError, match="column 'b' where X has 'a'"):
+        KCenterSelector(1).fit(table, reference=table[["b", "a"]][:2])

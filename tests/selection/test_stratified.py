@@ -4,8 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
+from sklearn.preprocessing import FunctionTransformer
 
-from skdiverse import KCenterSelector, KMeansSelector, StratifiedSelector
+from skdiverse import (
+    GreedyEDSelector,
+    KCenterSelector,
+    KMeansSelector,
+    MarginSelector,
+    StratifiedSelector,
+    TransformedSelector,
+)
 from skdiverse.datasets import make_gmm_pool
 from skdiverse.exceptions import PoolExhaustedError
 
@@ -69,3 +77,45 @@ def test_a_stratum_that_runs_out_passes_its_quota_on():
 def test_bad_strata_and_allocations_are_named(params, strata, words):
     with pytest.raises(ValueError, match=words):
         StratifiedSelector(**params).fit(X, strata=strata)
+
+
+@pytest.mark.parametrize(
+    "within",
+    [
+        KCenterSelector(min_distance=1e-6),
+        GreedyEDSelector(min_distance=1e-6),
+        TransformedSelector(FunctionTransformer(), KCenterSelector(min_distance=1e-6)),
+    ],
+    ids=repr,
+)
+def test_repeats_never_make_up_for_min_distance(within):
+    repeated = np.tile(X[:10], (20, 1))
+    selector = StratifiedSelector(10, within=within, random_state=0)
+    assert pdist(selector.fit(repeated, strata=STRATA).subset_).min() > 1e-6
+    with pytest.raises(PoolExhaustedError, match="only 10 could"):
+        selector.set_params(n_select=11).fit(repeated, strata=STRATA)
+
+
+@pytest.mark.parametrize(
+    "within",
+    [KCenterSelector(trim=0.01), GreedyEDSelector(n_clusters=5), MarginSelector(n_clusters=5)],
+    ids=repr,
+)
+def test_a_stratum_of_one_row_is_represented(within):
+    selector = StratifiedSelector(10, within=within).fit(X, X[:, 0], strata=np.arange(200) == 77)
+    assert 77 in selector.indices_
+
+
+def test_errors_name_rows_of_the_whole_pool():
+    with_zero = X * (np.arange(200) != 150)[:, None]
+    selector = StratifiedSelector(9, within=KCenterSelector(metric="cosine"))
+    with pytest.raises(ValueError, match="Row 150 of X is all zeros"):
+        selector.fit(with_zero, strata=STRATA)
+    with pytest.raises(ValueError, match="Row 150 of reference is all zeros"):
+        selector.fit(X, strata=STRATA, reference=with_zero)
+
+
+@pytest.mark.parametrize("length", [199, 201])
+def test_y_must_line_up(length):
+    with pytest.raises(ValueError, match=f"200 and {length}"):
+        StratifiedSelector(9, within=MarginSelector()).fit(X, np.ones(length), strata=STRATA)
