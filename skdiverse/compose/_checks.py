@@ -1,10 +1,9 @@
-"""Checks that the three wrappers share."""
+"""The check that the three wrappers share."""
 
 from typing import Any
 
 from sklearn.base import clone
 
-from skdiverse._engine.containers import n_rows_of
 from skdiverse.selection import SubsetSelector
 
 
@@ -15,11 +14,3 @@ def clone_selector(selector: Any) -> SubsetSelector:
             "transform rows before selecting, use TransformedSelector(transformer, selector)."
         )
     return clone(selector)
-
-
-def check_aligned(X: Any, y: Any) -> None:
-    """Once both are cut to the chosen rows, nothing else would notice unequal lengths."""
-    if y is not None and n_rows_of(X) != n_rows_of(y):
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {n_rows_of(X)} and {n_rows_of(y)}."
-        )

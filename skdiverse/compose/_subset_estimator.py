@@ -3,7 +3,9 @@
 from copy import deepcopy
 from typing import Any, ClassVar, Self
 
+import joblib
 import numpy as np
+from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.pipeline import Pipeline
@@ -18,14 +20,14 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from skdiverse._engine.containers import indexable, take_rows
+from skdiverse._engine.containers import check_aligned, indexable, take_rows
 from skdiverse._engine.identity import check_finite
 from skdiverse._engine.lazy import pooled, read_rows
 from skdiverse._engine.parameters import check_choice, check_mask
 from skdiverse._engine.pool import Pool, as_pool
 from skdiverse._engine.rows import batches, stack
 from skdiverse._engine.threads import threads
-from skdiverse.compose._checks import check_aligned, clone_selector
+from skdiverse.compose._checks import clone_selector
 from skdiverse.compose._transformed import TransformedSelector
 from skdiverse.compose._trials import Trials, is_per_row
 from skdiverse.selection import SubsetSelector
@@ -150,7 +152,10 @@ class SubsetEstimator(MetaEstimatorMixin, BaseEstimator):
                 if groups is not None or not isinstance(selector, TransformedSelector):
                     raise
         # A transformer may take texts or missing values, which no pool holds.
-        return Trials.of(stimuli, np.fromiter(map(repr, np.asarray(stimuli).tolist()), object))
+        is_iterable = isinstance(stimuli, list | tuple) or sparse.issparse(stimuli)
+        rows = stimuli if is_iterable else np.asarray(stimuli)
+        keys = (row if isinstance(row, str) else joblib.hash(row) for row in rows)
+        return Trials.of(stimuli, np.fromiter(keys, object))
 
     def _split(self, params: Params, groups: Any) -> tuple[Params, Params]:
         """The arguments for the selector's ``fit``, and those for the estimator's."""

@@ -9,7 +9,7 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skdiverse._engine.containers import indexable, n_rows_of, take_rows
+from skdiverse._engine.containers import check_aligned, indexable, n_rows_of, take_rows
 from skdiverse._engine.lazy import pooled, read_rows
 from skdiverse._engine.parameters import check_mask
 from skdiverse._engine.pool import Pool
@@ -59,6 +59,7 @@ class TransformedSelector(MetaEstimatorMixin, SubsetSelector):
     # So that `StratifiedSelector` and the curves can resize and seed this like any selector.
     n_select, random_state, n_jobs, verbose = map(_of_selector, _COMMON)
     _avoids_repeats, _is_nested = map(_of_selector, ("_avoids_repeats", "_is_nested"))
+    _keeps_apart = _of_selector("_keeps_apart")
 
     def __init__(self, transformer: Any, selector: SubsetSelector) -> None:
         self.transformer = transformer
@@ -86,6 +87,7 @@ class TransformedSelector(MetaEstimatorMixin, SubsetSelector):
         ``strata`` is for a `StratifiedSelector`.
         """
         selector, transformer, X = clone_selector(self.selector), clone(self.transformer), _whole(X)
+        check_aligned(X, y)
         n_rows = n_rows_of(X)
         ignored = check_mask(exclude, "exclude", n_rows)
         ignored = ignored & ~check_mask(already_selected, "already_selected", n_rows)
@@ -114,8 +116,7 @@ class TransformedSelector(MetaEstimatorMixin, SubsetSelector):
         validate_data(self, X, skip_check_array=True)
         self.transformer_, self.selector_ = transformer, selector
         self.order_, self.indices_, self.mask_ = selector.order_, selector.indices_, selector.mask_
-        rows = read_rows(X, self.indices_)
-        self.subset_ = rows if sparse.issparse(rows) else np.asarray(rows)
+        self.subset_ = _as_array(read_rows(X, self.indices_))
         return self
 
     def _pick(self, request: Request) -> np.ndarray:
@@ -147,9 +148,18 @@ def _whole(X: Any) -> Any:
     return X.load() if isinstance(X, Pool) and sparse.issparse(X.empty) else indexable(X)
 
 
+def _as_array(rows: Any) -> Any:
+    try:
+        return rows if sparse.issparse(rows) else np.asarray(rows)
+    except ValueError:  # rows of unequal length, such as lists of words
+        return np.fromiter(rows, object)
+
+
 def _checked_reference(reference: Any, X: Any) -> Any:
     if not n_rows_of(reference):
         return None
+    if not hasattr(X, "shape"):  # the rows of a list may differ in length
+        return reference
     given, wanted = (np.shape(take_rows(rows, np.zeros(1, int)))[1:] for rows in (reference, X))
     if given != wanted:
         raise ValueError(

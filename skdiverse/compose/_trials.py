@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import get_tags
 
-from skdiverse._engine.containers import n_rows_of, take_rows
+from skdiverse._engine.containers import n_rows_of, numbered_as, take_rows
 from skdiverse._engine.identity import fingerprints
 from skdiverse._engine.lazy import pooled
 from skdiverse._engine.parameters import check_labels, check_mask
@@ -15,6 +15,7 @@ from skdiverse._engine.partition import Stimuli
 from skdiverse._engine.pool import Pool, as_pool
 from skdiverse._engine.rows import dense, group_sums
 from skdiverse._engine.sources import Source, Where
+from skdiverse.exceptions import PoolExhaustedError
 from skdiverse.selection import SubsetSelector
 
 
@@ -62,7 +63,15 @@ class Trials:
             responses = self._responses(pooled(responses), first, ignored)
         elif responses is not None:
             responses = _view(responses, first)
-        return selector.fit(_view(stimuli, first), responses, **params)
+        try:
+            with numbered_as(first):
+                return selector.fit(_view(stimuli, first), responses, **params)
+        except PoolExhaustedError as error:
+            raise PoolExhaustedError(
+                f"{error} Here a row is a stimulus: the {n_trials} rows given are trials of "
+                f"{self.n_stimuli} stimuli.",
+                error.n_possible,
+            ) from error
 
     def _responses(self, responses: Any, first: np.ndarray, ignored: np.ndarray) -> Any:
         """Each stimulus's mean response. Class labels have no mean, so the first trial's stands."""

@@ -231,3 +231,11 @@ def test_hdf5_and_dask_arrays_give_the_same_model(trials, tmp_path, select_on):
         file["X"], file["y"] = X, y
         for lazy_X, lazy_y in [(file["X"], file["y"]), (da.from_array(X, 30), da.from_array(y, 7))]:
             assert_allclose(model.fit(lazy_X, lazy_y).predict(lazy_X), expected)
+
+
+def test_errors_speak_of_trials():
+    X, y = np.repeat([[1.0, 2], [3, 1], [0, 0]], 10, axis=0), np.arange(30.0)
+    with pytest.raises(ValueError, match="30 rows given are trials of 3 stimuli"):
+        SubsetEstimator(KCenterSelector(5), Ridge()).fit(X, y)
+    with pytest.raises(ValueError, match="Row 20 of X is all zeros"):
+        SubsetEstimator(KCenterSelector(2, metric="cosine"), Ridge()).fit(X, y)

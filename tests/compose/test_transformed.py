@@ -2,7 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.decomposition import PCA
+from sklearn.dummy import DummyRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -95,3 +97,29 @@ def test_a_pool_is_never_read_whole(watched):
     selector.fit(pool, exclude=np.arange(len(X)) < 5, reference=X[:2])
     assert_array_equal(selector.subset_, X[selector.indices_])
     assert isinstance(selector.transform(pool), Pool) and source.largest_read < len(X) / 2
+
+
+def test_rows_of_unequal_length():
+    texts = [["a", "b"], ["c"], ["a", "c", "d"]]
+    selector = TransformedSelector(TfidfVectorizer(analyzer=list), KCenterSelector(2))
+    assert selector.fit_transform(texts, reference=[["c"]]) == [texts[0], texts[2]]
+    assert selector.subset_.tolist() == [texts[0], texts[2]]
+
+
+def sums(rows):
+    return np.array([[np.nansum(row.data if sparse.issparse(row) else row)] for row in rows])
+
+
+@pytest.mark.parametrize("kind", [list, pd.Series, sparse.csr_matrix])
+def test_raw_rows_that_print_alike_are_distinct_stimuli(kind):
+    signals = np.full((12, 2000), np.nan)
+    signals[:, 1000] = np.arange(12) // 2 + 1
+    X = kind(signals if kind is sparse.csr_matrix else list(signals))
+    selector = TransformedSelector(FunctionTransformer(sums), KCenterSelector(0.5))
+    model = SubsetEstimator(selector, DummyRegressor()).fit(X, np.arange(12.0))
+    assert (len(model.selector_.mask_), len(model.indices_)) == (6, 6)
+
+
+def test_y_must_line_up(data):
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        in_two_components(5).fit(data[0], np.ones(3))
