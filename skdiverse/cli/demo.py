@@ -23,6 +23,8 @@ def run(args: argparse.Namespace) -> None:
 
     if not 2 <= args.n_select <= args.rows:
         raise ValueError(f"-n must be from 2 to --rows, which is {args.rows}.")
+    if args.seed < 0:
+        raise ValueError(f"--seed must be 0 or more, not {args.seed}.")
     pool, kinds = make_gmm_pool(
         args.rows, n_clusters=_N_KINDS, n_features=128, tail=1.3, random_state=args.seed
     )

@@ -96,8 +96,9 @@ def run(args: argparse.Namespace) -> None:
             given["strata"] = pool.read_metadata([args.strata])[args.strata]
         if args.reference:
             given["reference"] = _reference(args.reference, pool, args.metric)
+        responses = _responses(args.responses, len(pool)) if args.responses else None
         start = time.perf_counter()
-        order = selector.fit(pool.under(args.metric), _responses(args.responses), **given).order_
+        order = selector.fit(pool.under(args.metric), responses, **given).order_
         seconds = time.perf_counter() - start
         included = list(dict.fromkeys(listed.get("include", [])))
         order[: len(included)] = included  # so that an extended selection keeps its ranks
@@ -181,9 +182,8 @@ def _mask(rows: "np.ndarray", n_rows: int) -> "np.ndarray":
 
 
 def _reference(paths: list[str], pool: "Pool", metric: str) -> Any:
-    import numpy as np
-
     from skdiverse._engine.identity import check_finite
+    from skdiverse._engine.rows import as_rows, like, stack
     from skdiverse._engine.space import check_same_space
     from skdiverse.datasets import load_pool
 
@@ -192,22 +192,22 @@ def _reference(paths: list[str], pool: "Pool", metric: str) -> Any:
         part = load_pool(path).under(metric)
         check_same_space(part.attrs, part.shape[1], path, pool)
         check_finite(part, path)
-        parts.append(part.load())
-    return np.concatenate(parts)
+        parts.append(like(as_rows(part.load()), pool.empty))
+    return stack(parts)
 
 
-def _responses(path: str | None) -> Any:
+def _responses(path: str, n_rows: int) -> Any:
     """As a pool, unless it is one target or class labels, which no pool holds."""
     import numpy as np
 
     from skdiverse.datasets import load_pool
 
-    if path is None:
-        return None
+    responses: Any
     try:
         if Path(path).suffix.lower() == ".npy" and Path(path).is_file():
-            return np.lib.format.open_memmap(path, mode="r")
-        return load_pool(path)
+            responses = np.lib.format.open_memmap(path, mode="r")
+        else:
+            responses = load_pool(path)
     except ValueError as error:
         # The reader's advice on options is about the pool, so only its finding is passed on.
         finding = str(error).split(". ")[0].removesuffix(".")
@@ -215,3 +215,9 @@ def _responses(path: str | None) -> Any:
             f"Cannot read --responses {path}: {finding}. It must hold one array or table, whose "
             "numbers are all responses, with NaN where a row is not measured."
         ) from error
+    if responses.shape[:1] != (n_rows,):
+        raise ValueError(
+            f"--responses {path} has shape {responses.shape}, but the pool has {n_rows} rows. "
+            "Write NaN for each row that is not measured: empty lines are skipped."
+        )
+    return responses

@@ -33,3 +33,8 @@ def test_without_the_plot_extra_a_hint_replaces_the_report(tmp_path):
     assert list(effective_dimensionalities(done.stdout)) == list(STRATEGIES)
     assert "'plot' extra" in done.stdout.splitlines()[-1]
     assert not done.stderr and not list(tmp_path.iterdir())
+
+
+def test_a_negative_seed_is_named(capsys):
+    assert main([*SMALL, "--seed", "-1"]) == 1
+    assert "--seed must be 0 or more" in capsys.readouterr().err

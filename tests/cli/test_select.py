@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from scipy import sparse
 
 from skdiverse import GreedyEDSelector, KCenterSelector, MarginSelector, StratifiedSelector
 from skdiverse.cli import main
@@ -173,3 +174,18 @@ def test_as_a_program():
     done = subprocess.run([*command, "--quiet"], capture_output=True, check=True)
     assert done.stdout + done.stderr == b""
     assert pd.read_csv("p.csv")["row"].tolist() == order(KCenterSelector(5))
+
+
+@pytest.mark.parametrize("pool", ["pool.npy", "sparse.npz"])
+def test_references_may_be_sparse(pool):
+    sparse.save_npz("sparse.npz", sparse.csr_array(X))
+    sparse.save_npz("one.npz", sparse.csr_array(X[:5]))
+    np.save("two.npy", X[5:9])
+    found = rows(f"{pool} -n 10 --reference one.npz --reference two.npy")
+    assert found == order(KCenterSelector(10), reference=X[:9])
+
+
+def test_empty_lines_in_responses_are_named_as_the_cause(capsys):
+    pd.DataFrame({"voxel": Y[:40, 0]}).reindex(range(len(X))).to_csv("y.csv", index=False)
+    assert main(shlex.split("select pool.npy -n 5 --responses y.csv -o picks.csv")) == 1
+    assert "Write NaN for each row that is not measured" in capsys.readouterr().err
