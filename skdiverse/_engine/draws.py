@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from skdiverse._engine.jit import kernel
+from skdiverse._engine.parameters import check_count
 
 Seed = int | np.random.RandomState | np.random.Generator | None
 
@@ -15,7 +16,7 @@ def generator(random_state: Seed) -> np.random.Generator:
     if isinstance(random_state, np.random.Generator):
         return random_state
     if isinstance(random_state, int | np.integer):
-        return np.random.default_rng(random_state)
+        return np.random.default_rng(check_count(int(random_state), "random_state", 0))
     return np.random.default_rng(check_random_state(random_state).randint(2**31, dtype=np.int64))
 
 

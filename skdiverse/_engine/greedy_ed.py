@@ -123,7 +123,8 @@ class GreedyED:
             picks.append(positions[best])
             is_open[best] = False
             delta, image, mean, n_rows = self._add(rows[best : best + 1])
-            vectors = delta.astype(placed.dtype), image.astype(placed.dtype)
+            unit = self.scatter.trace or 1.0  # third powers could overflow float32
+            vectors = delta.astype(placed.dtype), (image / unit).astype(placed.dtype), unit
             scalars = mean @ delta, mean @ image, delta @ delta, delta @ image
             _follow(buffers(placed), *vectors, *scalars, n_rows, lengths, spreads)
             if self.min_distance:
@@ -140,6 +141,7 @@ def _follow(
     placed: Any,
     delta: np.ndarray,
     image: np.ndarray,
+    unit: float,
     mean_delta: float,
     mean_image: float,
     length: float,
@@ -155,7 +157,7 @@ def _follow(
     step = 1 / (n_rows + 1)
     for i in range(len(lengths)):
         along, across = two_dots(placed, i, delta, image)
-        z_delta, z_image = along - mean_delta, across - mean_image
+        z_delta, z_image = along - mean_delta, across * unit - mean_image
         lengths[i] += step * (step * length - 2 * z_delta)
         spreads[i] += step * (step * spread - 2 * z_image + n_rows * (z_delta - step * length) ** 2)
 

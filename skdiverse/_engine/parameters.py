@@ -45,7 +45,8 @@ def check_mask(mask: Any, name: str, n_rows: int) -> np.ndarray:
 
 def check_labels(labels: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The distinct labels, sorted, and each row's index into them."""
-    labels = np.asarray(labels)
+    is_text = isinstance(labels, list | tuple) and str in set(map(type, labels))
+    labels = np.asarray(labels, object if is_text else None)  # or NaN would become "nan"
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"{name} has shape {labels.shape}, but X has {n_rows} rows.")
     labels = labels.ravel()

@@ -129,19 +129,19 @@ class _DenseScatter(Scatter):
             # A triangle with the same product needs little more than half the arithmetic.
             upper = np.linalg.qr(factor, mode="r")
             bands = [(cut.start, upper[cut, cut.start :]) for cut in batches(len(upper), _BAND)]
-        single = [(start, band.astype(np.float32)) for start, band in bands]
-        return partial(_measure_dense, self.mean.astype(np.float32), single)
+        unit = self.trace or 1.0  # fourth powers could overflow float32
+        single = [(start, (band / unit**0.5).astype(np.float32)) for start, band in bands]
+        return partial(_measure_dense, self.mean.astype(np.float32), single, unit)
 
 
 def _measure_dense(
-    mean: np.ndarray, bands: list[tuple[int, np.ndarray]], rows: np.ndarray
+    mean: np.ndarray, bands: list[tuple[int, np.ndarray]], unit: float, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     deltas = rows - mean
     spreads = np.zeros(len(rows))
-    with np.errstate(over="ignore"):  # a row so far out that it overflows scores lowest
-        for start, band in bands:
-            spreads += squared_norms(deltas[:, start:] @ band.T)
-    return squared_norms(deltas).astype(float), spreads
+    for start, band in bands:
+        spreads += squared_norms(deltas[:, start:] @ band.T)
+    return squared_norms(deltas).astype(float), spreads * unit
 
 
 class _SparseScatter(Scatter):

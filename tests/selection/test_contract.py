@@ -198,6 +198,7 @@ def test_dropping_labelled_rows_warns():
         (KCenterSelector(metric="manhattan"), "metric must be"),
         (KCenterSelector(None), "needs a min_distance"),
         (KCenterSelector(min_distance=-1), "min_distance must be"),
+        (KCenterSelector(random_state=-1), "random_state must be"),
         (KCenterSelector(n_jobs=0), "n_jobs must be"),
         (GreedyEDSelector(trim=1), "trim must be"),
         (GreedyEDSelector(None), "n_select must be"),

@@ -95,6 +95,16 @@ def test_fast_ed_matches_the_published_protocol_and_beats_random():
     assert fast.ed_path_[-1] > 2 * naive.effective_dimensionality(random)
 
 
+def test_ed_copes_with_a_pool_that_is_mostly_near_copies_of_one_row():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 30))
+    eds = []
+    for noise in (1e-6, 1e-13):
+        X[400:] = 1 + noise * rng.normal(size=(1100, 30))
+        eds.append(GreedyEDSelector(60, random_state=0).fit(X, reference=X[:2]).ed_path_[-1])
+    assert eds[1] == pytest.approx(eds[0], rel=1e-3)
+
+
 def test_ed_starts_from_k_means_rows():
     X, labels = make_gmm_pool(2000, n_clusters=10, n_features=32, random_state=0)
     order = GreedyEDSelector(30, init="k-means", n_clusters=10, random_state=0).fit(X).order_

@@ -71,6 +71,7 @@ def test_a_stratum_that_runs_out_passes_its_quota_on():
         ({}, STRATA[1:], "shape"),
         ({}, [1.0, 1.0, np.nan, *[2.0] * 197], "Row 2 of strata has no label"),
         ({}, pd.Series(["a", None, *"b" * 198], dtype="string"), "Row 1 of strata has no label"),
+        ({}, ["a", np.nan, *"b" * 198], "Row 1 of strata has no label"),
         ({}, np.array([1, *"b" * 199], object), "mixes kinds"),
     ],
 )
