@@ -11,7 +11,7 @@ import numpy as np
 from skdiverse._engine.draws import Seed, draw_seed, generator
 from skdiverse._engine.parameters import check_count
 from skdiverse._engine.partition import count_of
-from skdiverse.model_selection._clusters import ClusterKFold
+from skdiverse.model_selection._clusters import ClusterKFold, LeaveClusterGroupOut
 from skdiverse.model_selection._experiment import Experiment, repeats_of, run
 from skdiverse.model_selection._fixed_set import FixedSet
 from skdiverse.model_selection._score_curve import ScoreCurve
@@ -71,7 +71,8 @@ def selection_curve(
         that the (smallest) fixed set has in each split; with none, five sizes up to 6,000.
     cv : int, splitter or iterable of (train, test), default=5
         An int means `ClusterKFold`. If a split parts the trials of a stimulus, those on its
-        training side are dropped.
+        training side are dropped. The ``train_size`` of a `LeaveClusterGroupOut` only caps the
+        default ``sizes``: the strategies choose from the whole training groups.
     scoring : str, callable or None, default=None
         As in `sklearn.model_selection.cross_val_score`.
     groups : array-like of shape (n_samples,), default=None
@@ -117,12 +118,16 @@ def selection_curve(
         name: given if isinstance(given, SubsetSelector) else FixedSet.of(given, name, experiment)
         for name, given in _named(selectors).items()
     }
-    counts = None if sizes is None else _counts(sizes, len(experiment.stimuli.first))
+    most = n_stimuli = len(experiment.stimuli.first)
+    counts = None if sizes is None else _counts(sizes, n_stimuli)
     rng = generator(random_state)
     seed = None if random_state is None else draw_seed(rng)
     splitter = experiment.splitter(ClusterKFold(int(cv)) if isinstance(cv, Integral) else cv, seed)
+    if isinstance(splitter, LeaveClusterGroupOut) and splitter.train_size is not None:
+        # Its random draw would leave the strategies no choice, and thin out a fixed set.
+        most, splitter.train_size = count_of(splitter.train_size, "train_size", n_stimuli), None
     trainings = _trainings(experiment, splitter, test_size, rng)
-    plans = _sizes_by_training(counts, strategies, trainings)
+    plans = _sizes_by_training(counts, most, strategies, trainings)
 
     shape = (plans.shape[1], n_repeats, sum(len(training.splits) for training in trainings))
     scores = {name: np.full(shape, np.nan) for name in strategies}
@@ -186,7 +191,7 @@ def _trainings(
 
 
 def _sizes_by_training(
-    counts: np.ndarray | None, strategies: dict[str, Any], trainings: list[_Training]
+    counts: np.ndarray | None, most: int, strategies: dict[str, Any], trainings: list[_Training]
 ) -> np.ndarray:
     """A row of ascending sizes for each training side, checked before any long fit starts."""
     room = np.array([training.n_stimuli for training in trainings])
@@ -202,9 +207,10 @@ def _sizes_by_training(
                 f"{trainings[usable.argmin()].splits[0]}, which is too few for any size."
             )
     if counts is None and left:
-        return np.min([room, *left.values()], axis=0)[:, None]
+        return np.min([room, *left.values()], axis=0).clip(max=most)[:, None]
     if counts is None:
-        counts = np.unique(np.ceil(min(room.min(), PUBLISHED_SIZE) / 2 ** np.arange(5)).astype(int))
+        largest = min(room.min(), most, PUBLISHED_SIZE)
+        counts = np.unique(np.ceil(largest / 2 ** np.arange(5)).astype(int))
     if counts[-1] > room.min() and len(left) < len(strategies):
         raise ValueError(
             f"sizes goes up to {counts[-1]}, but split {trainings[room.argmin()].splits[0]} has "

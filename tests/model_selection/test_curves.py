@@ -284,3 +284,18 @@ def test_bad_selection_curves(selectors, options, message):
 def test_bad_diversity_curves(options, message):
     with pytest.raises(ValueError, match=message):
         diversity_curve(Ridge(), X, Y, **options)
+
+
+def test_the_train_size_of_cv_does_not_narrow_the_choice():
+    def curve(strategies, model, sizes=None, **options):
+        cv = LeaveClusterGroupOut(4, random_state=0, **options)
+        found = selection_curve({"it": strategies}, model, X, Y, sizes, cv=cv, **ONCE)
+        assert cv.train_size == options.get("train_size")
+        return found
+
+    drawn, whole = (curve(KCenterSelector(), Ridge(), [40], train_size=n) for n in (40, None))
+    assert drawn.scores["it"] == pytest.approx(whole.scores["it"])
+    assert curve(RandomSelector(), Ridge(), train_size=40).x.max() == 40
+    left = np.sort(40 - np.bincount(BLOB[:40]))
+    scores = curve(np.arange(40), Memoriser(), train_size=30).scores["it"]
+    assert sorted(scores.ravel()) == left.clip(max=30).tolist()
