@@ -22,6 +22,7 @@ from skdiverse._engine.partition import Stimuli, count_of, find_stimuli, view_of
 from skdiverse._engine.pool import Pool, as_pool
 from skdiverse._engine.progress import progress, verbosity
 from skdiverse._engine.threads import threads
+from skdiverse.compose import TransformedSelector
 from skdiverse.compose._trials import Trials
 from skdiverse.model_selection._base import StimulusSplitter, is_seed, stimulus_features
 from skdiverse.selection import StratifiedSelector, SubsetSelector
@@ -118,8 +119,8 @@ class Experiment:
         trials = Trials(Stimuli.from_keys(self.stimuli.of_row[rows]).of_row)
         features, responses = (self.X, self.y) if self.stimulus == "X" else (self.y, self.X)
         features, responses = _unread(features, rows), _unread(responses, rows)
-        is_stratified = isinstance(selector, StratifiedSelector)
-        extra = {"strata": self.strata[rows]} if is_stratified and self.strata is not None else {}
+        strata = self.strata if _is_stratified(selector) else None
+        extra = {} if strata is None else {"strata": strata[rows]}
         fitted = None
         for size in sizes:
             if fitted is None or not selector._is_nested:
@@ -137,6 +138,12 @@ class Experiment:
         """Fit a fresh copy of the estimator once, and score it on each test set."""
         model = clone(self.estimator).fit(*train)
         return [float(self.scorer(model, *test)) for test in tests]
+
+
+def _is_stratified(selector: SubsetSelector) -> bool:
+    if isinstance(selector, TransformedSelector):
+        return _is_stratified(selector.selector)
+    return isinstance(selector, StratifiedSelector)
 
 
 def _unread(container: Any, rows: np.ndarray) -> Any:

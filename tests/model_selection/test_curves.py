@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, ShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from skdiverse import (
     GreedyEDSelector,
@@ -173,10 +174,11 @@ def test_every_container_gives_the_same_curve(tmp_path):
 
 def test_strata_help_a_classifier_find_a_rare_class():
     rows, labels = make_gmm_pool(900, n_clusters=8, n_features=16, tail=2, random_state=0)
-    selectors = [RandomSelector(), StratifiedSelector()]
+    transformed = TransformedSelector(StandardScaler(), StratifiedSelector(n_clusters=1))
+    selectors = [RandomSelector(), StratifiedSelector(), transformed]
     options = {"cv": KFold(2), "strata": labels, "scoring": "balanced_accuracy", **ONCE}
     curve = selection_curve(selectors, LogisticRegression(), rows, labels, [24], **options)
-    assert curve.mean("StratifiedSelector") == 1
+    assert curve.mean("StratifiedSelector") == curve.mean("TransformedSelector") == 1
     assert curve.mean("RandomSelector") < 0.8
 
 
