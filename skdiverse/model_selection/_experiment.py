@@ -1,5 +1,6 @@
 """What both curves do: split once, choose training stimuli, fit, and score."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from copy import copy
@@ -64,6 +65,10 @@ class Experiment:
 
     def splitter(self, cv: Any, seed: int | None) -> Any:
         """A copy of one of our splitters that looks at the stimuli. Any other ``cv`` as it is."""
+        if cv is None or isinstance(cv, type):  # check_cv would make None a plain KFold
+            raise ValueError(f"cv must be a number, a splitter or a list of splits, not {cv!r}.")
+        if isinstance(cv, list | tuple) and any(len(split) != 2 for split in cv):
+            raise ValueError("cv must list pairs. For a single split, pass cv=[(train, test)].")
         if not isinstance(cv, StimulusSplitter):
             return check_cv(cv)
         if cv.split_on == "y" and self.stimulus == "X":
@@ -80,7 +85,10 @@ class Experiment:
     def folds(self, splitter: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """A mask of the rows that may be trained on, and one of the test rows, for each split."""
         of_row, number = self.stimuli.of_row, 0
-        for number, sides in enumerate(splitter.split(self.X, self.y, self.groups), 1):
+        with warnings.catch_warnings():  # the splitter may ignore them, but this method does not
+            warnings.filterwarnings("ignore", "The groups parameter is ignored", UserWarning)
+            splits = splitter.split(self.X, self.y, self.groups)
+        for number, sides in enumerate(splits, 1):
             train, test = np.zeros((2, len(of_row)), bool)
             train[sides[0]], test[sides[1]] = True, True
             # A splitter from elsewhere may part the trials of a stimulus, which would leak.

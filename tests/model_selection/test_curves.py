@@ -264,6 +264,8 @@ def test_a_curve_summarises_itself():
         (RandomSelector(), {"sizes": []}, "sizes is empty"),
         (RandomSelector(), {"n_repeats": 0}, "n_repeats must be"),
         (RandomSelector(), {"cv": ClusterKFold(split_on="y")}, "pass stimulus='y'"),
+        (RandomSelector(), {"cv": ClusterKFold}, "cv must be a number, a splitter"),
+        (RandomSelector(), {"cv": (range(300), range(300, 360))}, "For a single split"),
         (RandomSelector(), {"cv": iter([])}, "cv gave no splits"),
         (RandomSelector(), {"cv": [([0], [0])]}, "no training rows"),
         (RandomSelector(), {"scoring": ["r2"]}, "one score"),
@@ -278,6 +280,7 @@ def test_bad_selection_curves(selectors, options, message):
     ("options", "message"),
     [
         ({"cv": ShuffleSplit(5, test_size=0.5)}, "must not overlap"),
+        ({"cv": None}, "cv must be a number, a splitter"),
         ({"cv": ShuffleSplit(1)}, "at least 2 splits"),
         ({"cv": [([0], [1]), ([0], [2])]}, "does not train on rows of all the others"),
         ({"selector": "k-center"}, "selector must be a selector"),
@@ -301,3 +304,9 @@ def test_the_train_size_of_cv_does_not_narrow_the_choice():
     left = np.sort(40 - np.bincount(BLOB[:40]))
     scores = curve(np.arange(40), Memoriser(), train_size=30).scores["it"]
     assert sorted(scores.ravel()) == left.clip(max=30).tolist()
+
+
+def test_groups_hold_with_no_warning_under_a_splitter_that_ignores_them():
+    options = {"cv": KFold(2), "groups": np.arange(360) // 7, **ONCE}
+    curve = selection_curve({"all": np.arange(360)}, Memoriser(), X, Y, **options)
+    assert curve.scores["all"].ravel().tolist() == [178, 175]  # rows 175 to 181 are one group
