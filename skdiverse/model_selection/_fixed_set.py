@@ -29,8 +29,8 @@ class FixedSet:
 
     @classmethod
     def of(cls, given: Any, name: str, experiment: Experiment) -> "FixedSet":
-        if isinstance(given, tuple) and len(given) == 2 and not np.isscalar(given[0]):
-            return cls._from_outside(*given, name, experiment)
+        if isinstance(given, tuple | list) and len(given) == 2 and not np.isscalar(given[0]):
+            return cls._from_outside(given[0], given[1], name, experiment)
         stimuli, n_rows = experiment.stimuli, len(experiment.features)
         chosen: np.ndarray = np.asarray(given) if hasattr(given, "__len__") else np.empty(0)
         if chosen.dtype == bool and chosen.shape == (n_rows,):
@@ -47,9 +47,17 @@ class FixedSet:
 
     @classmethod
     def _from_outside(cls, X: Any, y: Any, name: str, experiment: Experiment) -> "FixedSet":
+        if X is None or y is None:
+            raise ValueError(f"{name!r} needs both X and y, since the estimator is fitted on them.")
         X, y, pool = indexable(pooled(X)), indexable(pooled(y)), experiment.features
         features = stimulus_features(X, y, experiment.stimulus, "stimulus")
         check_same_space(features.attrs, features.shape[1], repr(name), pool)
+        own, wanted = (y, experiment.y) if experiment.stimulus == "X" else (X, experiment.X)
+        if _row_shape(own) != _row_shape(wanted):
+            raise ValueError(
+                f"A response in {name!r} has shape {_row_shape(own)}, but one in the pool has "
+                f"{_row_shape(wanted)}. Both must be measured in the same voxels or channels."
+            )
         with threads():
             stimuli = find_stimuli(features, name=repr(name))
             parts = (stimuli.first[cut] for cut in batches(len(stimuli.first), 16384))
@@ -67,3 +75,7 @@ class FixedSet:
             if size <= len(order):
                 rows = self.rows[np.isin(self.stimulus, order[:size]) & train[self.anchor]]
                 yield read_rows(self.X, rows), read_rows(self.y, rows)
+
+
+def _row_shape(container: Any) -> tuple[int, ...]:
+    return np.shape(read_rows(container, np.zeros(1, int)))[1:]
