@@ -98,6 +98,11 @@ def cluster_stimuli(
             f"Cannot hold out {n_parts} parts of {n_stimuli} distinct stimuli. Identical rows "
             "are one stimulus, and so are the rows that share a label in groups."
         )
+    if isinstance(n_clusters, Integral) and int(n_clusters) > n_stimuli:
+        raise ValueError(
+            f"n_clusters={n_clusters} is more than the {n_stimuli} distinct stimuli. Ask for "
+            "fewer, or pass 'auto'."
+        )
     count = auto_clusters(n_clusters, n_stimuli)
     if n_clusters == "auto":
         count = max(count, min(4 * n_parts, n_stimuli))  # a few to each part, so they can balance

@@ -18,7 +18,7 @@ from skdiverse._engine.partition import (
     split_large_clusters,
     ward_groups,
 )
-from skdiverse._engine.rows import Rows
+from skdiverse._engine.rows import Rows, unit_length
 from skdiverse._engine.threads import threads
 from skdiverse.model_selection._base import Split, StimulusSplitter
 
@@ -52,9 +52,12 @@ class ClusterSplitter(StimulusSplitter):
             fold : ndarray of shape (n_samples,)
                 The number of the split in which each row is held out.
             centers : ndarray or sparse array of shape (n_clusters, n_features)
-                The centroids, as `skdiverse.metrics.cluster_accuracy` takes them.
+                The centroids, as `skdiverse.metrics.cluster_accuracy` takes them. Under
+                ``metric="cosine"`` they have unit length.
         """
         stimuli, cluster, fold, centroids = self._partition(X, y, groups, self._rng())
+        if self.metric == "cosine":  # so that a row's nearest centre does not depend on its length
+            centroids = unit_length(centroids)
         return Bunch(labels=cluster[stimuli.of_row], fold=fold[stimuli.of_row], centers=centroids)
 
     def _partition(self, X: Any, y: Any, groups: Any, rng: np.random.Generator) -> Partition:

@@ -107,7 +107,10 @@ def test_an_outside_set_meets_the_same_teacher():
         (lambda: make_responses(DIGITS, noise=-1), "noise must be"),
         (lambda: make_responses([[0.0], [np.inf]]), "Row 1 of X contains NaN or infinity"),
         (lambda: make_embedding_ood(np.full((50, 3), 0.1)), "All rows of X are equal"),
-        (lambda: make_embedding_ood(DIGITS[:99]), "n_clusters=1000 must be from 1 to"),
+        (
+            lambda: make_embedding_ood(DIGITS[[*range(99)] * 20]),
+            "1000 is more than the 99 distinct",
+        ),
         (lambda: make_embedding_ood(DIGITS, n_clusters=5), "6 parts of n_clusters=5"),
     ],
 )

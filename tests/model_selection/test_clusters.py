@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin
 
 from skdiverse.datasets import make_gmm_pool
+from skdiverse.metrics import cluster_accuracy
 from skdiverse.model_selection import ClusterKFold, LeaveClusterGroupOut
 
 X, BLOB = make_gmm_pool(900, n_clusters=6, n_features=32, tail=0.5, random_state=0)
@@ -83,7 +85,7 @@ def test_a_side_that_is_too_small_is_used_whole_with_a_warning():
     [
         (lambda: ClusterKFold(1), "n_splits must be an integer of 2 or more"),
         (lambda: ClusterKFold(n_clusters=4), "5 parts of n_clusters=4"),
-        (lambda: ClusterKFold(n_clusters=901), "n_clusters=901 must be from 1 to"),
+        (lambda: ClusterKFold(n_clusters=901), "901 is more than the 900 distinct"),
         (lambda: ClusterKFold(metric="manhattan"), "metric must be"),
         (lambda: LeaveClusterGroupOut(n_train_groups=6), "must be less than n_groups=6"),
         (lambda: LeaveClusterGroupOut(train_size=0), "train_size must be a count"),
@@ -93,3 +95,11 @@ def test_a_side_that_is_too_small_is_used_whole_with_a_warning():
 def test_bad_parameters(make, message):
     with pytest.raises(ValueError, match=message):
         list(make().split(X))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("scale", [0.01, 100])
+def test_perfect_predictions_score_1_among_cosine_centers(scale, form):
+    rows = make_gmm_pool(300, n_features=37, random_state=0)[0] * scale
+    centers = ClusterKFold(metric="cosine", random_state=0).clusters(form(rows)).centers
+    assert cluster_accuracy(rows, rows, centers=centers, metric="cosine") == 1
