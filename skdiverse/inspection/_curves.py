@@ -32,6 +32,9 @@ class _CurveDisplay:
         self
         """
         ax = axes_for(ax)
+        from matplotlib import cbook, lines
+
+        line_kw = cbook.normalize_kwargs(line_kw, lines.Line2D)  # so that "c" overrides "color"
         self.ax_, self.figure_ = ax, ax.figure
         self.lines_: list[Any] = []
         self.bands_: list[Any] = []
@@ -53,8 +56,10 @@ class _CurveDisplay:
         ticks = self._spaced(x)
         ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         ax.set_xticks([], minor=True)
-        if len(ax.lines) > 1:
-            add_legend(ax, ax.lines)
+        # Matplotlib calls the user's unlabelled lines "_child0" and so on.
+        named = [line for line in ax.lines if not line.get_label().startswith("_child")]
+        if len(named) > 1:
+            add_legend(ax, named)
 
     def _draw_side_by_side(self, line_kw: dict[str, Any]) -> None:
         """One point each makes no curve, so the strategies go along the axis."""

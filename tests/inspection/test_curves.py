@@ -37,3 +37,18 @@ def test_a_single_size_puts_the_strategies_side_by_side():
     pyplot.close(shown.figure_)
     assert [line.get_xydata()[0].round(6).tolist() for line in shown.lines_] == [[0, 0.2], [1, 1.2]]
     assert shown.ax_.get_xticklabels()[0].get_text() == "random"
+
+
+def test_the_legend_leaves_out_the_users_unnamed_lines():
+    ax = Figure().subplots()
+    ax.axhline(0.01)
+    ax.axhline(0.9, label="noise ceiling")
+    SelectionCurveDisplay(curve(2)).plot(ax)
+    texts = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert (texts[:2], len(texts)) == (["noise ceiling", "random"], 3)
+
+
+@pytest.mark.parametrize("n_points", [1, 2])
+def test_short_names_of_line_properties_override_ours(n_points):
+    shown = SelectionCurveDisplay(curve(n_points)).plot(Figure().subplots(), ms=3, c="red")
+    assert (shown.lines_[0].get_markersize(), shown.lines_[0].get_color()) == (3, "red")
