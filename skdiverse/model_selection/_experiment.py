@@ -15,7 +15,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from skdiverse._engine.containers import indexable, take_rows
+from skdiverse._engine.containers import indexable, n_rows_of, take_rows
 from skdiverse._engine.draws import draw_seed, sample_positions
 from skdiverse._engine.lazy import pooled, read_rows
 from skdiverse._engine.parameters import check_labels
@@ -145,7 +145,15 @@ class Experiment:
     def scores(self, train: Examples, tests: Sequence[Examples]) -> list[float]:
         """Fit a fresh copy of the estimator once, and score it on each test set."""
         model = clone(self.estimator).fit(*train)
-        return [float(self.scorer(model, *test)) for test in tests]
+        scores = [float(self.scorer(model, *test)) for test in tests]
+        for score, (test_X, _) in zip(scores, tests, strict=True):
+            if np.isnan(score):  # it would spread to the mean at every point
+                raise ValueError(
+                    f"The score is NaN in a split that tests on {n_rows_of(test_X)} of the rows. "
+                    "If that is too few, remove the outliers that form a group of their own, or "
+                    "use ClusterKFold."
+                )
+        return scores
 
 
 def _is_stratified(selector: SubsetSelector) -> bool:

@@ -313,3 +313,10 @@ def test_groups_hold_with_no_warning_under_a_splitter_that_ignores_them():
     options = {"cv": KFold(2), "groups": np.arange(360) // 7, **ONCE}
     curve = selection_curve({"all": np.arange(360)}, Memoriser(), X, Y, **options)
     assert curve.scores["all"].ravel().tolist() == [178, 175]  # rows 175 to 181 are one group
+
+
+@pytest.mark.filterwarnings("ignore:R.2 score is not well-defined")
+def test_an_outlier_that_is_a_group_of_its_own_is_named_as_the_cause_of_nan():
+    rows = np.vstack([100 * X[:1], X[1:]])
+    with pytest.raises(ValueError, match=r"NaN in a split that tests on 1 of the rows.*outliers"):
+        diversity_curve(Ridge(), rows, Y, cv=3, **ONCE)
