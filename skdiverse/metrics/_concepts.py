@@ -16,6 +16,7 @@ from skdiverse._engine.parameters import check_count
 from skdiverse._engine.pool import as_pool
 from skdiverse._engine.rows import dense
 from skdiverse.metrics._inputs import all_rows, positions_of
+from skdiverse.metrics._spectrum import MAX_MATRIX
 
 
 def concept_divergence(counts: Any, baseline: Any) -> float:
@@ -212,7 +213,8 @@ class ConceptShift(BaseEstimator):
             self.min_cluster_size,
             min_samples=1,
             cluster_selection_method=self.cluster_selection_method,
-            algorithm="brute",  # trees are no help at this many dimensions
+            # All distances at once are much quicker, but take memory for every pair.
+            algorithm="brute" if len(words) ** 2 <= MAX_MATRIX else "kd_tree",
             copy=True,
         )
         return grouping.fit_predict(dense(all_rows(view)).astype(float))

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import entropy
 
 from skdiverse import RandomSelector
-from skdiverse.metrics import ConceptShift, concept_divergence
+from skdiverse.metrics import ConceptShift, _concepts, concept_divergence
 
 ANIMALS, VEHICLES = ["dog", "cat", "horse"], ["car", "bus", "train"]
 VECTORS = {word: [10, i, 0] for i, word in enumerate([*ANIMALS, "love"])}
@@ -109,3 +111,18 @@ def test_frequencies_from_wordfreq():
 def test_bad_input_is_named(changes, message):
     with pytest.raises(ValueError, match=message):
         fitted(**changes)
+
+
+def test_a_large_vocabulary_needs_no_matrix_of_all_pairs(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(100, 6)).repeat(10, axis=0) + rng.normal(0, 0.01, (1000, 6))
+    vectors = {f"w{i}": row for i, row in enumerate(rows)}
+    shift = ConceptShift(vectors, frequency=dict.fromkeys(vectors, 1), min_cluster_size=6)
+    expected = sorted(shift.fit([list(vectors)]).concepts_)
+    monkeypatch.setattr(_concepts, "MAX_MATRIX", 100)
+    tracemalloc.start()
+    shift.fit([list(vectors)])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert sorted(shift.concepts_) == expected
+    assert peak < 4 * len(rows) ** 2
