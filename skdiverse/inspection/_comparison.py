@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from skdiverse._engine.draws import Seed, sample_positions
 from skdiverse._engine.extras import require
-from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_count
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pool import Pool
 from skdiverse._engine.progress import progress, verbosity
 from skdiverse._engine.rows import batches
 from skdiverse._engine.threads import threads
@@ -22,21 +22,20 @@ from skdiverse.metrics import (
     vendi_score,
 )
 from skdiverse.metrics._distances import nearest_summaries
-from skdiverse.metrics._inputs import all_rows, own_generator, positions_of, subset_view
+from skdiverse.metrics._inputs import all_rows, own_generator, positions_of, views_of
 from skdiverse.metrics._mmd import Discrepancy
-from skdiverse.metrics._spectrum import has_axes, principal_axes
+from skdiverse.metrics._spectrum import has_axes, leading_axes
 from skdiverse.metrics._subspace import Subspace, shares_within, too_few_columns
 
 _HELD_VALUES = 2**26  # of sets' rows in memory during one pass
 
 
-def named_views(subsets: Any, pool: Pool, metric: str) -> dict[Any, Pool]:
-    """The checked rows of each set in a ``{name: subset}`` argument."""
+def named_views(subsets: Any, pool: Any, metric: str) -> tuple[dict[Any, Pool], Pool]:
+    """The checked rows of each set in a ``{name: subset}`` argument, and of the pool."""
     if not isinstance(subsets, Mapping) or not subsets:
         raise ValueError('subsets must be a dict of one or more sets, such as {"mine": positions}.')
-    return {
-        name: subset_view(rows, pool, metric, f"set {name!r}") for name, rows in subsets.items()
-    }
+    sets, pool = views_of(((f"set {name!r}", s) for name, s in subsets.items()), pool, metric)
+    return dict(zip(subsets, sets, strict=True)), pool
 
 
 class Comparison:
@@ -56,22 +55,24 @@ class Comparison:
         random_state: Seed = 0,
     ) -> None:
         self.n_random, self.metric = check_count(n_random, "n_random", 3), metric
-        self.pool = as_pool(pool, "pool").under(metric)
-        self.sets = named_views(subsets, self.pool, metric)
+        if max_rows is not None:
+            check_count(max_rows, "max_rows")
+        if concepts is not None:
+            check_is_fitted(concepts)
+        self.sets, self.pool = named_views(subsets, pool, metric)
         self.positions = {name: positions_of(s, len(self.pool)) for name, s in subsets.items()}
         if concepts is not None and concepts.n_samples_ != len(self.pool):
             raise ValueError(
                 f"concepts was fitted on {concepts.n_samples_} rows, but the pool has "
                 f"{len(self.pool)}."
             )
-        limit = len(self.pool) if max_rows is None else check_count(max_rows, "max_rows")
-        check_finite(self.pool, "pool")
+        limit = max_rows or len(self.pool)
         sampling, drawing, self.rng = own_generator(own_generator(random_state)).spawn(3)
         self.sampled = sample_positions(len(self.pool), limit, sampling)
         self.sample = self.pool if limit >= len(self.pool) else self.pool[self.sampled]
         self.clusters = ClusterCoverage(n_clusters, min_count=min_count, random_state=random_state)
         self.clusters.fit(self.sample)
-        self.notes: list[str] = []  #: why values are missing
+        self.notes: list[str] = []  #: why values are missing, or need care
 
         sizes = sorted({len(view) for view in self.sets.values() if len(view) <= len(self.pool)})
         # One order of random rows serves every size, so that distances are taken only once.
@@ -104,6 +105,11 @@ class Comparison:
             peers = is_random & (sizes == sizes[i])
             if not peers.any():
                 self.notes.append(f"{name} is larger than the pool, so no random set matches it.")
+            elif self.positions[name] is None and (share := sizes[i] / len(self.pool)) >= 0.001:
+                self.notes.append(
+                    f"Random sets as large as {name} hold {share:.1%} of the pool itself, which "
+                    "lowers their mean distance by that much. Rows from outside have no such start."
+                )
             readings[name] = {
                 m.key: judge(m, float(values[m.key][i]), values[m.key][peers])
                 for m in self.measures
@@ -121,7 +127,7 @@ class Comparison:
         shares = []
         per_pass = _HELD_VALUES // (max(test.n_components_, 1) * self.pool.shape[1])
         for cut in batches(len(views), max(per_pass, 1)):
-            axes = (principal_axes(view, "A set") for view in views[cut])
+            axes = (leading_axes(view, test.n_components_, "A set") for view in views[cut])
             subspaces = [Subspace.of(each, test.n_components_) for each in axes]
             shares.append(shares_within(self.sample, subspaces, test.threshold_))
         return np.concatenate(shares)

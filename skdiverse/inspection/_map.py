@@ -144,6 +144,7 @@ class CoverageMapDisplay:
         `~skdiverse.metrics.ClusterCoverage`.
         """
         require("matplotlib", extra="plot")
-        coverage, pool = ClusterCoverage(**options), as_pool(pool, "pool")
-        sets = named_views(subsets, pool, coverage.metric)
+        coverage = ClusterCoverage(**options)
+        with threads(coverage.n_jobs):
+            sets, pool = named_views(subsets, pool, coverage.metric)
         return cls.from_estimator(coverage.fit(pool), sets, ax=ax)

@@ -87,8 +87,7 @@ def write_report(
     “mine” reaches 70.0% of the pool's clusters, fewer than random sets of its size.
     """
     require("pandas", extra="plot")
-    template, pool = _template(), as_pool(pool, "pool")
-    examples = Examples(pool, captions, images)
+    template, examples = _template(), Examples(as_pool(pool, "pool"), captions, images)
     if gaps_csv is not None and Path(gaps_csv).resolve() == Path(path).resolve():
         raise ValueError(f"The report and the list of gaps cannot both be written to {path}.")
     with ExitStack() as stack, threads(n_jobs), verbosity(verbose):

@@ -6,8 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from skdiverse._engine.extras import require
-from skdiverse._engine.identity import check_finite
-from skdiverse._engine.pool import as_pool
 from skdiverse._engine.threads import threads
 from skdiverse.inspection._comparison import named_views
 from skdiverse.inspection._style import INK, add_legend, as_text, axes_for, set_color
@@ -66,10 +64,8 @@ class SpectrumDisplay:
     ) -> Self:
         """Plot the spectra of the pool and of ``subsets``, which is as in `compare_subsets`."""
         require("matplotlib", extra="plot")  # before the long part
-        pool = as_pool(pool, "pool").under(metric)
         with threads():
-            views = named_views(subsets, pool, metric)
-            check_finite(pool, "pool")
+            views, pool = named_views(subsets, pool, metric)
             spectra = {name: variances(view, f"Set {name!r}") for name, view in views.items()}
             pool_spectrum = variances(pool, "The pool")
         return cls(spectra, pool_spectrum=pool_spectrum).plot(ax)

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import linalg
 
 from skdiverse._engine.identity import check_finite
-from skdiverse._engine.pool import Block, Pool, as_pool
+from skdiverse._engine.pool import Block, Pool
 from skdiverse._engine.rows import dense, products
 from skdiverse._engine.threads import threads
+from skdiverse.metrics._inputs import own_rows
 from skdiverse.metrics._spectrum import (
     MAX_MATRIX,
     is_wide,
@@ -26,7 +27,7 @@ def effective_dimensionality(
     Parameters
     ----------
     X : array-like, sparse matrix or Pool of shape (n_samples, n_features)
-        The set.
+        The set, or a fitted selector.
     metric : {"euclidean", "cosine"}, default="euclidean"
         ``"cosine"`` scales the rows to unit length first.
     n_jobs : int or None, default=None
@@ -42,7 +43,7 @@ def effective_dimensionality(
     >>> effective_dimensionality([[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]])
     2.0
     """
-    pool = as_pool(X).under(metric)
+    pool = own_rows(X).under(metric)
     with threads(n_jobs):
         if pool.is_unit:
             check_finite(pool)  # a row of zeros would pass for finite
@@ -59,7 +60,8 @@ def vendi_score(X: Any, *, n_jobs: int | None = None) -> float:
     Parameters
     ----------
     X : array-like, sparse matrix or Pool of shape (n_samples, n_features)
-        The set, with no row of zeros. The smaller of its two sides may be up to 11,585.
+        The set, with no row of zeros, or a fitted selector. The smaller of its two sides may be
+        up to 11,585.
     n_jobs : int or None, default=None
         Threads to use. None follows the BLAS thread limit.
 
@@ -73,7 +75,7 @@ def vendi_score(X: Any, *, n_jobs: int | None = None) -> float:
     >>> round(vendi_score([[1, 0, 0], [0, 5, 0], [0, 0, 2]]), 6)
     3.0
     """
-    pool = as_pool(X).under("cosine")
+    pool = own_rows(X).under("cosine")
     if min(pool.shape) ** 2 > MAX_MATRIX:
         raise too_large(pool, "X")
     with threads(n_jobs):

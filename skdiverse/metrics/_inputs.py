@@ -1,5 +1,6 @@
 """From the forms in which users hold a subset to a checked view of its rows."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,21 @@ from skdiverse._engine.draws import Seed, draw_seed, generator
 from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_mask
 from skdiverse._engine.pool import Pool, as_pool
-from skdiverse._engine.rows import Rows
+from skdiverse._engine.rows import Rows, dense
 from skdiverse._engine.space import check_same_space
 from skdiverse.selection import SubsetSelector
+
+_COMPARED_ROWS = 8
 
 
 def positions_of(subset: Any, n_rows: int, name: str = "subset") -> np.ndarray | None:
     """The pool rows that positions, a mask or a fitted selector stand for; None for embeddings."""
     if isinstance(subset, SubsetSelector):
         check_is_fitted(subset)
+        if len(subset.mask_) != n_rows:
+            raise _fitted_elsewhere(name)
         subset = subset.mask_
-    if (len(subset.shape) if hasattr(subset, "shape") else np.ndim(subset)) != 1:
+    if not _is_flat(subset):
         return None
     positions = np.asarray(subset)
     if positions.dtype == bool:
@@ -34,24 +39,76 @@ def positions_of(subset: Any, n_rows: int, name: str = "subset") -> np.ndarray |
     outside = positions[(positions < 0) | (positions >= n_rows)]
     if len(outside):
         raise ValueError(f"{name} names row {outside[0]}, but the pool has rows 0 to {n_rows - 1}.")
+    if len(positions) == n_rows > 2 and positions.max() <= 1:
+        raise ValueError(
+            f"{name} has a 0 or 1 for each row of the pool. If it is a mask, use .astype(bool)."
+        )
     return positions.astype(np.intp)
-
-
-def subset_view(subset: Any, pool: Pool, metric: str, name: str = "subset") -> Pool:
-    """The subset's rows under the metric, checked in themselves and against the pool."""
-    positions = positions_of(subset, len(pool), name)
-    view = (as_pool(subset, name) if positions is None else pool[positions]).under(metric)
-    check_same_space(view.attrs, view.shape[1], name, pool)
-    check_finite(view, name)
-    return view
 
 
 def views(subset: Any, pool: Any, metric: str) -> tuple[Pool, Pool]:
     """Both arguments of a metric, checked, and under the metric."""
-    pool = as_pool(pool, "pool").under(metric)
-    subset = subset_view(subset, pool, metric)
-    check_finite(pool, "pool")
+    (subset,), pool = views_of([("subset", subset)], pool, metric)
     return subset, pool
+
+
+def views_of(subsets: Iterable[tuple[str, Any]], pool: Any, metric: str) -> tuple[list[Pool], Pool]:
+    """`views` for several subsets, each with the name that an error calls it by."""
+    whole, found = as_pool(pool, "pool").under(metric), []
+    for name, subset in subsets:
+        positions = positions_of(subset, len(whole), name)
+        if positions is None:
+            view = as_pool(subset, name).under(metric)
+            check_same_space(view.attrs, view.shape[1], name, whole)
+            _check_column_order(subset, pool, name)
+            check_finite(view, name)
+        else:
+            view = whole[positions]
+            if isinstance(subset, SubsetSelector) and _are_other_rows(subset.subset_, view):
+                raise _fitted_elsewhere(name)
+        found.append(view)
+    check_finite(whole, "pool")
+    return found, whole
+
+
+def _check_column_order(subset: Any, pool: Any, name: str) -> None:
+    ours, theirs = (list(getattr(table, "columns", ())) for table in (subset, pool))
+    if ours != theirs and set(ours) == set(theirs):
+        raise ValueError(f"{name} has the pool's columns in another order. Give both the same.")
+
+
+def _are_other_rows(chosen: Any, view: Pool) -> bool:
+    """Rows of another width are taken to be other features of the same items."""
+    if getattr(chosen, "shape", None) != view.shape or chosen.dtype.kind not in "biuf":
+        return False
+    own = as_pool(chosen[:_COMPARED_ROWS]).under("cosine" if view.is_unit else "euclidean")
+    ours, theirs = (dense(all_rows(rows)) for rows in (own, view[:_COMPARED_ROWS]))
+    # Loose enough for a copy in float16. NaN passes, and is reported with its row.
+    return bool(np.abs(ours - theirs).max() > 1e-3 * np.abs(ours).max())
+
+
+def _fitted_elsewhere(name: str) -> ValueError:
+    return ValueError(
+        f"{name} is a selector that was fitted on other rows than this pool's. Give its subset_ "
+        "to measure the rows that it chose, or its indices_ if they are positions in this pool."
+    )
+
+
+def own_rows(X: Any) -> Pool:
+    """The rows of a set that comes without a pool."""
+    if isinstance(X, SubsetSelector):
+        check_is_fitted(X)
+        X = X.subset_
+    if _is_flat(X):
+        raise ValueError(
+            "X is one-dimensional, but must hold rows. For positions or a mask, give "
+            "pool[positions]; for a single embedding, use .reshape(1, -1)."
+        )
+    return as_pool(X)
+
+
+def _is_flat(X: Any) -> bool:
+    return (len(X.shape) if hasattr(X, "shape") else np.ndim(X)) == 1
 
 
 def fitting_view(estimator: Any, X: Any) -> Pool:
@@ -66,8 +123,9 @@ def fitting_view(estimator: Any, X: Any) -> Pool:
 def scoring_view(estimator: Any, X: Any) -> Pool:
     """The checked rows that a fitted coverage estimator is asked about."""
     check_is_fitted(estimator)
-    view = as_pool(X).under(estimator.metric)
-    validate_data(estimator, X, skip_check_array=True, reset=False)
+    view = own_rows(X).under(estimator.metric)
+    if not isinstance(X, SubsetSelector):
+        validate_data(estimator, X, skip_check_array=True, reset=False)
     check_same_space(estimator._attrs, estimator.n_features_in_, "the fitted pool", view, "X")
     check_finite(view)
     return view

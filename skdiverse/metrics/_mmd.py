@@ -6,6 +6,7 @@ import numpy as np
 
 from skdiverse._engine.draws import Seed, sample_positions
 from skdiverse._engine.frame import Frame
+from skdiverse._engine.identity import fingerprints
 from skdiverse._engine.parameters import check_choice, check_count, check_number
 from skdiverse._engine.pool import Pool
 from skdiverse._engine.rows import Rows, batches, like, products, squared_norms
@@ -91,7 +92,7 @@ class Discrepancy:
         max_rows: int = MAX_ROWS,
     ) -> None:
         self._rng, self._max_rows = rng, check_count(max_rows, "max_rows", 2)
-        self._empty = pool.empty
+        self._whole, self._empty = pool, pool.empty
         some = self._draw(pool)
         mean = mean_of(some)
         self._frame = Frame.of(some)
@@ -105,6 +106,10 @@ class Discrepancy:
         self._pool_term = self._own_term(self._pool)
 
     def of(self, subset: Pool) -> float:
+        if len(subset) == len(self._whole) > self._max_rows:
+            ours, theirs = (np.sort(fingerprints(rows)) for rows in (subset, self._whole))
+            if np.array_equal(ours, theirs):
+                return 0.0  # two samples of the same rows would differ by chance
         sample = self._place(self._draw(subset), len(subset))
         squared = 2 * self._unlikeness(sample, self._pool) - self._pool_term
         squared -= self._own_term(sample)

@@ -56,6 +56,15 @@ def principal_axes(pool: Pool, name: str) -> Axes:
     return Axes(mean, values / max(len(pool) - 1, 1), directions)
 
 
+def leading_axes(pool: Pool, count: int, name: str) -> Axes:
+    """`principal_axes`, in float64 if float32 blurs the first ``count``, as a junk row makes it."""
+    axes = principal_axes(pool, name)
+    clear = np.sum(axes.variances > 1e-5 * axes.variances.max(initial=0))
+    if pool.empty.dtype == np.float32 and clear < min(count, len(pool) - 1):
+        return principal_axes(pool.transformed(partial(np.asarray, dtype=float)), name)
+    return axes
+
+
 def variances(pool: Pool, name: str) -> np.ndarray:
     """`Axes.variances` alone, which is quicker."""
     if not has_axes(pool):

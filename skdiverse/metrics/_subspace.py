@@ -13,11 +13,11 @@ from sklearn.utils import Tags
 
 from skdiverse._engine.frame import Frame
 from skdiverse._engine.parameters import check_choice, check_number
-from skdiverse._engine.pool import Block, Pool, as_pool
+from skdiverse._engine.pool import Block, Pool
 from skdiverse._engine.rows import Rows, squared_norms
 from skdiverse._engine.threads import threads
-from skdiverse.metrics._inputs import fitting_view, scoring_view, subset_view
-from skdiverse.metrics._spectrum import Axes, principal_axes
+from skdiverse.metrics._inputs import fitting_view, scoring_view, views
+from skdiverse.metrics._spectrum import Axes, leading_axes, principal_axes
 
 #: With fewer directions outside the subspace, hardly any row can be told from a covered one.
 LEAST_LEFT_OUT = 3
@@ -27,7 +27,7 @@ _ROUNDING = 1e-5  # of the total variance: an error below this is none
 class Subspace(NamedTuple):
     """An affine subspace, held by its own basis or by its complement's, whichever is smaller."""
 
-    frame: Frame
+    point: np.ndarray  #: any one that lies in it
     basis: np.ndarray  #: one direction in each column
     is_complement: bool
 
@@ -36,32 +36,40 @@ class Subspace(NamedTuple):
         count, width = min(n_components, len(axes.variances)), len(axes.mean)
         is_complement = len(axes.directions) == width and count > width / 2
         basis = axes.directions[count:] if is_complement else axes.directions[:count]
-        spread = np.sqrt(axes.variances.sum()) or np.abs(axes.mean).max() or 1.0
-        return cls(Frame(axes.mean, 1 / spread), np.ascontiguousarray(basis.T), is_complement)
+        return cls(axes.mean, np.ascontiguousarray(basis.T), is_complement)
 
-    def errors(self, rows: Rows) -> np.ndarray:
-        """The squared distance from each row to the subspace."""
-        mean: Any = self.frame.origin
+    def for_rows(self, frame: Frame, dtype: Any) -> "Subspace":
+        """The same subspace in this precision, held by its point nearest the frame's origin."""
+        point = self.point
+        if frame.origin is not None:
+            along = self.basis @ ((frame.origin - point) @ self.basis)
+            point = frame.origin - along if self.is_complement else point + along
+        return Subspace(point, self.basis.astype(dtype), self.is_complement)
+
+    def errors(self, rows: Rows, scale: float) -> np.ndarray:
+        """The squared distance from each row to the subspace, given the scale of their `Frame`."""
+        point = self.point
         if isinstance(rows, np.ndarray):
-            centred, unit = self.frame.place(rows, dtype=rows.dtype), self.frame.scale**-2
+            centred, unit = Frame(point, scale).place(rows, dtype=rows.dtype), scale**-2
             errors = squared_norms(centred @ self.basis.astype(rows.dtype, copy=False))
             if not self.is_complement:
                 errors = squared_norms(centred) - errors
             return errors.astype(float) * unit
-        errors = squared_norms(rows @ self.basis - mean @ self.basis)
+        errors = squared_norms(rows @ self.basis - point @ self.basis)
         if self.is_complement:
             return errors
-        return squared_norms(rows) - 2 * (rows @ mean) + mean @ mean - errors
+        return squared_norms(rows) - 2 * (rows @ point) + point @ point - errors
 
 
 def errors_in(pool: Pool, subspaces: Sequence[Subspace]) -> Iterator[np.ndarray]:
     """Yield the errors of each block of rows, with a line for each subspace."""
-    ready = [each._replace(basis=each.basis.astype(pool.empty.dtype)) for each in subspaces]
-    return pool.map(partial(_block_errors, ready), label="Projecting")
+    frame = Frame.of(pool)
+    ready = [each.for_rows(frame, pool.empty.dtype) for each in subspaces]
+    return pool.map(partial(_block_errors, ready, frame.scale), label="Projecting")
 
 
-def _block_errors(subspaces: Sequence[Subspace], block: Block) -> np.ndarray:
-    return np.hstack([[each.errors(rows) for each in subspaces] for _, rows in block.tiles()])
+def _block_errors(subspaces: Sequence[Subspace], scale: float, block: Block) -> np.ndarray:
+    return np.hstack([[s.errors(rows, scale) for s in subspaces] for _, rows in block.tiles()])
 
 
 def extreme_value_quantile(errors: np.ndarray, quantile: float) -> float:
@@ -148,16 +156,22 @@ class SubspaceCoverage(BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Calibrate on the pool ``X``, an array, sparse matrix or Pool. ``y`` is ignored."""
+        self._check_parameters()
+        with threads(self.n_jobs):
+            return self._fit(fitting_view(self, X))
+
+    def _check_parameters(self) -> None:
         check_choice(self.calibration, "calibration", ("pool", "subset"))
         for name in ("variance", "quantile"):
             if not check_number(getattr(self, name), name, below=1):
                 raise ValueError(f"{name} must be above 0.")
-        with threads(self.n_jobs):
-            self.pool_ = fitting_view(self, X)
-            if self.calibration == "pool":
-                axes = principal_axes(self.pool_, "The pool")
-                self.explained_variance_ = axes.variances
-                self.n_components_, self.threshold_ = self._calibrate(self.pool_, axes)
+
+    def _fit(self, pool: Pool) -> Self:
+        self.pool_, self.n_features_in_ = pool, pool.shape[1]
+        if self.calibration == "pool":
+            axes = principal_axes(pool, "The pool")
+            self.explained_variance_ = axes.variances
+            self.n_components_, self.threshold_ = self._calibrate(pool, axes)
         return self
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -187,10 +201,11 @@ class SubspaceCoverage(BaseEstimator):
 
     def _test(self, subset: Pool) -> tuple[Subspace, int, float]:
         """The subset's subspace, the number of components allowed, and the threshold."""
-        axes = principal_axes(subset, "The subset")
         if self.calibration == "pool":
             n_components, threshold = self.n_components_, self.threshold_
+            axes = leading_axes(subset, n_components, "The subset")
         else:
+            axes = principal_axes(subset, "The subset")
             n_components, threshold = self._calibrate(subset, axes)
         return Subspace.of(axes, n_components), n_components, threshold
 
@@ -261,7 +276,7 @@ def subspace_coverage(
     (0.95, True)
     """
     coverage = SubspaceCoverage(calibration, variance=variance, quantile=quantile, metric=metric)
+    coverage._check_parameters()
     with threads(n_jobs):
-        pool = as_pool(pool, "pool")
-        subset = subset_view(subset, pool, metric)
-        return coverage.fit(pool)._score(subset)
+        subset, pool = views(subset, pool, metric)
+        return coverage._fit(pool)._score(subset)

@@ -47,6 +47,11 @@ def test_verdicts(table):
     assert verdicts["outside", "effective_dimensionality"] == "better"
 
 
+def test_the_start_that_random_rows_have_on_an_outside_set_is_told(table):
+    (note,) = table.attrs["notes"]
+    assert "as large as outside hold 12.5% of the pool" in note
+
+
 @pytest.mark.parametrize(("name", "size"), [("spread", 60), ("narrow", 100)])
 def test_each_range_is_that_of_its_own_size(table, name, size):
     rng = np.random.default_rng(1)
@@ -138,6 +143,7 @@ def test_concept_shift_joins_the_table():
         ({"mine": [800]}, {}, "set 'mine' names row 800"),
         (SETS, {"n_random": 1}, "n_random"),
         (SETS, {"max_rows": 0}, "max_rows"),
+        (SETS, {"concepts": metrics.ConceptShift({})}, "not fitted"),
     ],
 )
 def test_bad_input_is_named(subsets, options, message):

@@ -165,11 +165,57 @@ def test_a_set_is_at_no_distance_from_itself(name, dtype):
         ([-1], "row -1"),
         (np.ones(40), "integer positions"),
         (np.ones(7, bool), "500 rows"),
+        (np.arange(500) % 2, "If it is a mask"),
     ],
 )
 def test_a_bad_subset_is_named(name, subset, message):
     with pytest.raises(ValueError, match=message):
         PAIRED[name](subset, pair()[1])
+
+
+@every_paired_metric
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_selectors_positions_serve_only_the_rows_it_was_fitted_on(name, metric):
+    pool, measure = pair()[1], partial(PAIRED[name], metric=metric)
+    selector = RandomSelector(100, random_state=0).fit(pool)
+    for other in (pool[::-1], pool[:400]):
+        with pytest.raises(ValueError, match="fitted on other rows"):
+            measure(selector, other)
+    for same_items in (pool[:, :30], pool.astype(np.float16), sparse.csr_array(pool)):
+        assert measure(selector, same_items) == measure(selector.indices_, same_items)
+
+
+def test_without_a_pool_a_set_is_rows_or_a_selector():
+    pool = pair()[1]
+    selector = RandomSelector(100, random_state=0).fit(pool)
+    fitted = metrics.ClusterCoverage().fit(pool), metrics.SubspaceCoverage().fit(pool)
+    alone = metrics.effective_dimensionality, metrics.vendi_score
+    for measure in (*alone, *(each.score for each in fitted)):
+        assert measure(selector) == measure(selector.subset_)
+        with pytest.raises(ValueError, match=r"pool\[positions\]"):
+            measure(selector.indices_)
+
+
+@every_paired_metric
+def test_columns_in_another_order_are_refused(name):
+    subset, pool = (pd.DataFrame(rows).add_prefix("x") for rows in pair())
+    with pytest.raises(ValueError, match="columns in another order"):
+        PAIRED[name](subset.iloc[:, ::-1], pool)
+
+
+@every_paired_metric
+def test_a_bad_value_among_positions_is_named_by_its_pool_row(name):
+    pool = pair()[1]
+    pool[17, 2] = np.nan
+    with pytest.raises(ValueError, match="Row 17 of pool"):
+        PAIRED[name]([3, 17], pool)
+
+
+def test_a_sampled_set_is_at_no_distance_from_itself():
+    pool = pair()[1]
+    found = {metrics.mmd(pool[::-1], pool, max_rows=100, random_state=seed) for seed in range(8)}
+    assert found == {0}
+    assert metrics.mmd(pool + 1, pool, max_rows=100) > 0.1
 
 
 @every_metric

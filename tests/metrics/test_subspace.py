@@ -71,3 +71,20 @@ def test_bad_parameters(bad):
 def test_a_huge_decomposition_is_refused():
     with pytest.raises(ValueError, match="too many of both"):
         SubspaceCoverage().fit(sparse.eye_array(20_000))
+
+
+@pytest.mark.parametrize("size", [1e-3, 1e-20])
+def test_a_shrunken_set_is_measured_at_the_pools_scale(size):
+    X, _ = clustered()
+    subset = np.random.default_rng(0).normal(0, size, (100, X.shape[1]))
+    assert subspace_coverage(subset, X) == 1 - naive.subspace_uncovered(subset, X).mean() < 0.1
+
+
+@pytest.mark.parametrize("size", [1e2, 1e3, 1e4, 1e5])
+@pytest.mark.parametrize("n_rows", [35, 300])
+def test_a_junk_row_does_not_blur_a_float32_set(size, n_rows):
+    X = clustered()[0].astype(np.float32)
+    subset = X[:n_rows].copy()
+    subset[0] = size * np.random.default_rng(0).normal(size=X.shape[1])
+    expected = 1 - naive.subspace_uncovered(subset.astype(float), X.astype(float)).mean()
+    assert subspace_coverage(subset, X) == pytest.approx(expected, abs=0.005)
