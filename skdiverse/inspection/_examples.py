@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdiverse._engine.containers import n_rows_of, take_rows
-from skdiverse._engine.images import image_paths, thumbnail
+from skdiverse._engine.images import image_root, thumbnail
 from skdiverse._engine.pool import Pool
 from skdiverse._engine.tables import find_column
 from skdiverse._engine.threads import parallel_map
@@ -43,23 +43,27 @@ class Examples:
         if captions is None:
             others = [name for name in names if name != self._ids]
             self._captions = _first_of(names, [*_CAPTION_COLUMNS, "path", *others[:1]])
+        if images is None:
+            self._images = find_column(names, "path")
 
     def describe(self, rows: np.ndarray) -> list[Example]:
         ids, captions = self._texts(self._ids, rows), self._texts(self._captions, rows)
-        if isinstance(self._captions, str) and self._captions.lower() == "path":
+        if self._captions_are_paths():
             # The folders on the author's disk are no business of the reader's.
             captions = [PureWindowsPath(path).name for path in captions]
         return [Example(*each) for each in zip(rows.tolist(), ids, captions, strict=True)]
 
+    def _captions_are_paths(self) -> bool:
+        columns = [source for source in ("path", self._images) if isinstance(source, str)]
+        return isinstance(self._captions, str) and bool(find_column(columns, self._captions))
+
     def pictures(self, rows: np.ndarray) -> dict[int, str]:
         """A thumbnail, as a data URL, for each of the rows that has a readable image."""
         if self._images is None:
-            has_paths = len(rows) and "path" in self._pool.metadata_names
-            paths = image_paths(self._pool, rows) if has_paths else []
-        else:
-            root = self._pool.attrs.get("image_root", "") if isinstance(self._images, str) else ""
-            paths = [Path(root, path) for path in self._texts(self._images, rows)]
-        found = dict(zip(rows.tolist(), parallel_map(_data_url, paths), strict=False))
+            return {}
+        root = image_root(self._pool) if isinstance(self._images, str) else Path()
+        paths = [root / path for path in self._texts(self._images, rows)]
+        found = dict(zip(rows.tolist(), parallel_map(_data_url, paths), strict=True))
         if faults := [each for each in found.values() if isinstance(each, OSError)]:
             warnings.warn(
                 f"{len(faults)} of {len(found)} example rows have no thumbnail. {faults[0]}",

@@ -87,6 +87,25 @@ def test_it_fits_a_phone(folder, page):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_six_sets_fit_a_laptop_and_chance_crowns_no_winner(page, tmp_path):
+    rng = np.random.default_rng(0)
+    sets = {f"random {i}": rng.choice(300, 24, replace=False) for i in range(6)}
+    write_report(sets, X, tmp_path / "report.html", n_clusters=60)
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.locator(".scroll").evaluate("table => table.scrollWidth <= table.clientWidth")
+    assert page.locator("h1").inner_text().startswith("No set reaches more")
+    assert "No set of this size can pass 40.0%" in page.locator(".card").first.inner_text()
+
+
+@pytest.mark.parametrize(
+    ("rows", "text"), [([0], "with under 0.1% of the rows"), ([2000], ">100% of the pool")]
+)
+def test_tiny_and_huge_gaps_read_plainly(rows, text, tmp_path):
+    pool = np.r_[np.zeros(2000), 1.0][:, None]
+    write_report({"mine": rows}, pool, tmp_path / "report.html", n_clusters=2, n_random=3)
+    assert text in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_the_list_of_gaps_runs_no_formula(folder):
     with (folder / "gaps.csv").open(encoding="utf-8", newline="") as file:
         lines = list(csv.DictReader(file))
@@ -95,11 +114,12 @@ def test_the_list_of_gaps_runs_no_formula(folder):
     assert all(line["id"] == f"id{line['row']}" for line in lines)
 
 
-def test_folders_stay_private_and_a_lost_image_costs_only_itself(folder, tmp_path):
+@pytest.mark.parametrize(("column", "images"), [("path", None), ("Path", None), ("file", "file")])
+def test_folders_stay_private_and_a_lost_image_costs_only_itself(column, images, folder, tmp_path):
     paths = [str(folder / f"{label if label != 9 else 'lost'}.png") for label in LABELS]
-    pool = load_pool(X, metadata=pd.DataFrame({"path": paths}))
+    pool = load_pool(X, metadata=pd.DataFrame({column: paths}))
     with pytest.warns(UserWarning, match=r"5 of 15 example rows have no thumbnail.*lost\.png"):
-        write_report({"mine": LABELS < 7}, pool, tmp_path / "report.html", **QUICK)
+        write_report({"mine": LABELS < 7}, pool, tmp_path / "report.html", images=images, **QUICK)
     html = (tmp_path / "report.html").read_text("utf-8")
     assert (html.count("<img "), html.count(">no image<"), html.count(">8.png<")) == (10, 5, 5)
     assert "private-folder" not in html
@@ -134,7 +154,7 @@ def test_odd_pools_show_no_nan(pool, tmp_path):
     write_report({1: [0], 2: everything, 3: pool[[*everything, 0]]}, pool, tmp_path / "r.html")
     html = (tmp_path / "r.html").read_text("utf-8")
     assert "all of the pool&#39;s clusters" in html
-    assert not re.search(r"\b(nan|inf|None)\b(?! is missed)", html)
+    assert not re.search(r"\b(nan|inf|None)\b", html)
 
 
 @pytest.mark.parametrize(
