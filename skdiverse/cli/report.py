@@ -46,15 +46,14 @@ def _check_paths(args: argparse.Namespace) -> None:
     if not args.picks and not args.set:
         raise ValueError("Nothing to report on: give a file of picks, or --set NAME=EMBEDDINGS.")
     inputs = [args.pool, args.metadata, *args.picks, *(path for _, path in args.set)]
-    taken = {Path(path).resolve() for path in inputs if path}
+    taken = [path for path in inputs if path and Path(path).exists()]
     for output in (args.output, args.gaps):
-        if output and Path(output).resolve() in taken:
+        if output and Path(output).exists() and any(map(Path(output).samefile, taken)):
             raise ValueError(f"{output} is an input. Write to another file.")
 
 
 def _read_sets(args: argparse.Namespace, n_rows: int) -> dict[str, Any]:
     from skdiverse._engine.picks import read_picks
-    from skdiverse.datasets import load_pool
 
     names = [Path(path).stem for path in args.picks]
     if len(set(names)) < len(names):
@@ -63,7 +62,18 @@ def _read_sets(args: argparse.Namespace, n_rows: int) -> dict[str, Any]:
     if twice := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"Two sets are called {twice[0]!r}.")
     sets: list[Any] = [read_picks(path, n_rows) for path in args.picks]
-    return dict(zip(names, sets + [load_pool(path) for _, path in args.set], strict=True))
+    return dict(zip(names, sets + [_open_set(path, args) for _, path in args.set], strict=True))
+
+
+def _open_set(path: str, args: argparse.Namespace) -> Any:
+    """A set that cannot be read as it is gets the options that the pool is read with."""
+    from skdiverse.datasets import load_pool
+
+    try:
+        return load_pool(path)
+    except ValueError:
+        header = args.header and args.header == "yes"
+        return load_pool(path, column=args.column, id_column=args.id_column, header=header)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -63,3 +63,17 @@ def test_an_error_is_one_line_and_writes_nothing(words, message, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert (sorted(Path().iterdir()), Path("picks.csv").read_bytes()) == before
+
+
+def test_an_input_under_another_name_is_kept(capsys):
+    Path("PICKS.txt").hardlink_to("picks.csv")
+    assert report("picks.csv -o PICKS.txt") == 1
+    assert "is an input" in capsys.readouterr().err
+
+
+def test_the_column_option_serves_the_sets_that_need_it(capsys):
+    for name, rows in (("pool", X), ("half", X[LABELS < 5])):
+        np.savez(name, clip=rows, dino=rows[:, :9])
+    words = "pool.npz --column clip --clusters 10 --random 3 --set half=half.npz --set nsd=nsd"
+    assert main(["report", *words.split()]) == 0
+    assert "“half” reaches the most clusters: 50.0%" in capsys.readouterr().out
