@@ -17,7 +17,16 @@ if TYPE_CHECKING:
 
 # Raster formats only: Pillow would hand a PostScript file named *.jpg to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "JPEG2000", "AVIF")
-_QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+_TURNS = {  # what undoes each EXIF orientation
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+_QUARTER_TURNS = (5, 6, 7, 8)  # these swap width and height
 
 
 class UnreadableImageError(OSError):
@@ -62,19 +71,13 @@ def load_image(source: str | os.PathLike[str] | IO[bytes], *, min_side: int | No
     (255, 255, 255)
     """
     pillow = require("PIL.Image", extra="images")
-    from PIL import ExifTags, ImageOps
-
     try:
         with pillow.open(source, formats=_FORMATS) as image:
             stored_size = image.size
             if min_side is not None:
                 image.draft("RGB", (min_side, min_side))
-            image.load()
-            # A TIFF is turned as it loads, and its orientation is then gone.
-            turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-            full_size = stored_size[::-1] if turned else stored_size
-            ImageOps.exif_transpose(image, in_place=True)
-            picture = as_rgb(image).copy()  # a plain image, which outlives its file
+            full_size = stored_size[::-1] if _orientation(image) in _QUARTER_TURNS else stored_size
+            picture = as_rgb(upright(image)).copy()  # a plain image, which outlives its file
     except pillow.UnidentifiedImageError:
         raise UnreadableImageError(source, "no image, or of a kind that is not read") from None
     except MemoryError:
@@ -85,12 +88,34 @@ def load_image(source: str | os.PathLike[str] | IO[bytes], *, min_side: int | No
     return picture
 
 
+def _orientation(image: Image) -> Any:
+    from PIL.ExifTags import Base
+
+    image.load()  # a TIFF is turned as it loads, and its orientation is then gone
+    return image.getexif().get(Base.Orientation)
+
+
+def upright(image: Image) -> Image:
+    """Apply the EXIF rotation.
+
+    Pillow's ``exif_transpose`` also writes every tag anew, and fails on one of an unusual type.
+    """
+    from PIL.Image import Transpose
+
+    turn = _TURNS.get(_orientation(image))
+    return image if turn is None else image.transpose(Transpose[turn])
+
+
 def as_rgb(image: Image) -> Image:
     """Convert a picture of any mode to 8-bit RGB on a white background."""
     import PIL.Image
 
     if image.mode.startswith(("I", "F")):
-        image = PIL.Image.fromarray(_as_bytes(np.asarray(image)))
+        values, transparent = np.asarray(image), image.info.get("transparency")
+        grey = _as_bytes(values)
+        if transparent is not None:
+            grey[values == transparent] = 255
+        image = PIL.Image.fromarray(grey)
     if image.has_transparency_data:
         white = PIL.Image.new("RGBA", image.size, "white")
         image = PIL.Image.alpha_composite(white, image.convert("RGBA"))

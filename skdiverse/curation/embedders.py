@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import normalize
 
 from skdiverse._engine.extras import require
-from skdiverse._engine.images import as_rgb, load_image
+from skdiverse._engine.images import as_rgb, load_image, upright
 from skdiverse._engine.parameters import check_count
 from skdiverse._engine.progress import progress, verbosity
 from skdiverse.curation._encoder import Encoder
@@ -52,6 +52,8 @@ class _Embedder(TransformerMixin, BaseEstimator):
         """Return one float32 row for each item of ``X``. No ``fit`` is needed first."""
         if isinstance(X, str | os.PathLike):
             raise ValueError(f"Expected a list of {self._kind}s, not the single value {X!r}.")
+        if (shape := getattr(X, "shape", ()))[2:] in ((3,), (4,)):
+            raise ValueError(f"An array of shape {shape} is one colour image. Put it in a list.")
         if hasattr(X, "columns"):
             if X.shape[1] != 1:
                 raise ValueError(f"Expected one column of {self._kind}s, not {X.shape[1]}.")
@@ -153,10 +155,8 @@ class ImageEmbedder(_Embedder):
 
 def _as_picture(item: Any, min_side: int | None) -> Any:
     pillow = require("PIL.Image", extra="images")
-    from PIL.ImageOps import exif_transpose
-
     if isinstance(item, pillow.Image):
-        return as_rgb(exif_transpose(item))
+        return as_rgb(upright(item))
     if isinstance(item, str | os.PathLike) or hasattr(item, "read"):
         return load_image(item, min_side=min_side)
     pixels = np.asarray(item)

@@ -1,4 +1,5 @@
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -79,6 +80,7 @@ def test_grey_of_any_depth_is_scaled_not_clipped(values, kind):
         (Image.new("LA", (2, 2), (9, 0)), {}),
         (Image.new("P", (2, 2), 0), {"transparency": 0}),
         (Image.new("RGB", (2, 2), (1, 2, 3)), {"transparency": (1, 2, 3)}),
+        (Image.new("I;16", (2, 2), 0), {"transparency": 0}),
     ],
 )
 def test_transparent_areas_are_white(image, options):
@@ -88,6 +90,14 @@ def test_transparent_areas_are_white(image, options):
 def test_damaged_exif_does_not_lose_the_picture():
     file = saved(blotches(0), "JPEG", exif=b"Exif\0\0not a TIFF header")
     assert difference(load_image(file), blotches(0)) < 6
+
+
+@pytest.mark.parametrize("odd_tag", [(282, 2, 3, b"72"), (296, 2, 2, b"2"), (296, 4, 1, b"\0\0\1")])
+def test_a_tag_of_an_unusual_type_does_not_lose_a_turned_picture(odd_tag):
+    tags = b"".join(struct.pack("<HHI4s", *tag) for tag in [(274, 3, 1, b"\6"), odd_tag])
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    stored = Image.fromarray(STORED[6](np.asarray(blotches(0))))
+    assert difference(load_image(saved(stored, "JPEG", exif=exif)), blotches(0)) < 6
 
 
 @pytest.mark.parametrize("fault", ["empty", "text", "truncated", "postscript", "missing"])

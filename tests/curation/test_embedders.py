@@ -97,6 +97,8 @@ def test_bad_input_is_named(tiny_clip, tmp_path):
         ImageEmbedder(tiny_clip).transform([blotches(0), tmp_path / "gone.jpg"])
     with pytest.raises(ValueError, match="single value"):
         TextEmbedder(tiny_clip).transform("heron")
+    with pytest.raises(ValueError, match="one colour image"):
+        ImageEmbedder(tiny_clip).transform(np.asarray(blotches(0)))
     with pytest.raises(ValueError, match="one is nan"):
         TextEmbedder(tiny_clip).transform(["heron", np.nan])
     with pytest.raises(ValueError, match=r"shape \(5,\)"):
