@@ -89,9 +89,12 @@ def check_concepts(
     check_count(n_images, "n_images")
     if isinstance(concepts, str | os.PathLike):
         raise ValueError(f"Expected a list of concepts, not the single value {concepts!r}.")
+    if hasattr(concepts, "columns"):
+        raise ValueError("Expected a list of concepts, not a table. Pass one of its columns.")
     if "{}" not in prompt:
         raise ValueError(f"The prompt needs {{}} where the concept goes: {prompt!r}.")
-    names = list(dict.fromkeys(filter(None, (str(name).strip() for name in concepts))))
+    given = pandas.Series(list(concepts), dtype=object).dropna()  # a spreadsheet's empty cells
+    names = list(dict.fromkeys(filter(None, (str(name).strip() for name in given))))
     kept = np.flatnonzero(~check_mask(exclude, "exclude", len(pool)))
     if not len(kept):
         raise ValueError("Every row of the pool is excluded.")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import html
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,13 @@ from skdiverse.datasets import load_pool
 # scikit-learn's list holds some things that can be photographed.
 _STOP_WORDS = ENGLISH_STOP_WORDS - {"back", "bill", "bottom", "can", "fire", "mill", "top", "well"}
 _ADDRESS = re.compile(r"https?://\S+|www\.\S+|<[^<>]*>|\.(?:jpe?g|png|gif|webp)\b")
-_WORD = re.compile(r"[^\W\d_]{2,}(?:-[^\W\d_]+)*|[^\W\d_]-[^\W\d_]+")
+_CONTRACTION = re.compile(r"\b\w+n['\u2019]t\b|\b['\u2019](?:ll|re|ve)\b")
+# Vowel signs and accents are part of a word, but \w does not match them.
+_MARKS = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c)[0] == "M")
+_LETTER = rf"(?:[^\W\d_][{_MARKS}]*)"
+_WORD = re.compile(rf"{_LETTER}{{2,}}(?:-{_LETTER}+)*|{_LETTER}-{_LETTER}+")
 _SEPARATOR = re.compile(r"[,;\n]")
-_DECORATION = re.compile(r"""^\W*(?:\d+[.)]\s+)?\W*|\W+$""")
+_DECORATION = re.compile(rf"^\W*(?:\d+[.)]\s+)?\W*|[^\w{_MARKS}]+$")
 
 
 def keywords_from_captions(captions: Iterable[Any]) -> list[list[str]]:
@@ -40,11 +45,16 @@ def keywords_from_captions(captions: Iterable[Any]) -> list[list[str]]:
     """
     if isinstance(captions, str) or hasattr(captions, "columns"):
         raise ValueError("Pass one caption per image, such as pool.metadata['caption'].")
-    return [_words(caption) if isinstance(caption, str) else [] for caption in captions]
+    return [_words(caption) for caption in captions]
 
 
-def _words(caption: str) -> list[str]:
-    text = _ADDRESS.sub(" ", unicodedata.normalize("NFKC", caption).lower())
+def _words(caption: Any) -> list[str]:
+    if not isinstance(caption, str):
+        if isinstance(caption, Iterable):
+            raise ValueError(f"An image's caption must be one text, not {caption!r}.")
+        return []
+    text = unicodedata.normalize("NFKC", html.unescape(caption)).lower()
+    text = _CONTRACTION.sub(" ", _ADDRESS.sub(" ", text))
     return [word for word in dict.fromkeys(_WORD.findall(text)) if word not in _STOP_WORDS]
 
 
@@ -105,6 +115,11 @@ def _tidy(answer: Any, path: Path) -> list[str]:
     if isinstance(answer, str):
         answer = _SEPARATOR.split(answer)
     parts = list(answer) if isinstance(answer, Iterable) else [answer]
-    if not all(isinstance(part, str) for part in parts):
+    if isinstance(answer, Mapping) or not all(isinstance(part, str) for part in parts):
         raise ValueError(f"describe must return text or a list of texts; for {path}: {answer!r}.")
-    return list(dict.fromkeys(filter(None, (_DECORATION.sub("", p).lower() for p in parts))))
+    return list(dict.fromkeys(filter(None, map(_bare, parts))))
+
+
+def _bare(keyword: str) -> str:
+    bare = _DECORATION.sub("", keyword).lower()
+    return bare + ")" * (bare.count("(") - bare.count(")"))  # as in "crane (bird)"

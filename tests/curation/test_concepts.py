@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from skdiverse.curation import ImageEmbedder, TextEmbedder, check_concepts, embed_folder
@@ -46,3 +47,10 @@ def test_text_from_another_model_is_refused(tiny_clip, tmp_path):
         check_concepts(other, ["heron"], TextEmbedder(tiny_clip))
     with pytest.raises(ValueError, match="does not name its model"):
         check_concepts(np.eye(16), ["heron"])
+
+
+def test_neither_an_empty_cell_nor_a_heading_becomes_a_concept(pool):
+    sheet = pd.DataFrame({"word": ["heron", None, " ", "lake"]})
+    assert list(check_concepts(pool, sheet["word"], n_images=1).table.concept) == ["heron", "lake"]
+    with pytest.raises(ValueError, match="one of its columns"):
+        check_concepts(pool, sheet)

@@ -37,3 +37,27 @@ def test_cached_answers_outlive_a_failure(pool, tmp_path):
         keywords_from_images(pool, lambda i: "old" if i.width < 12 else None, cache=tmp_path / "c")
     found = keywords_from_images(pool, lambda _: "new", cache=tmp_path / "c")
     assert found == [["old"], ["old"], ["new"]]
+
+
+@pytest.mark.parametrize(
+    ("caption", "words"),
+    [
+        ("Tom &amp; Jerry&#39;s &quot;caf&eacute;&quot;", ["tom", "jerry", "café"]),
+        ("The dog isn't here, we'll see; don\u2019t", ["dog"]),
+        ("कुत्ता, पानी", ["कुत्ता", "पानी"]),
+    ],
+)
+def test_no_piece_of_a_word_becomes_a_keyword(caption, words):
+    assert keywords_from_captions([caption]) == [words]
+
+
+def test_a_models_keywords_keep_their_ends(pool):
+    found = keywords_from_images(pool, lambda _: "(lake), crane (bird), कुत्ता.", rows=[0])
+    assert found == [["lake", "crane (bird)", "कुत्ता"]]
+
+
+def test_text_in_a_container_is_not_passed_over(pool):
+    with pytest.raises(ValueError, match="one text"):
+        keywords_from_captions([["a dog", "a puppy"]])
+    with pytest.raises(ValueError, match="describe must return"):
+        keywords_from_images(pool, lambda _: {"keywords": ["dog"]})
