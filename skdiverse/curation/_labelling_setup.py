@@ -57,6 +57,14 @@ class Setup:
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"Cannot read {path}: {error}") from error
 
+    def find_pool(self, folder: Path) -> Path:
+        advice = "Say where it is, with --pool or as LabellingProject(folder, pool)."
+        if self.pool_path is None:
+            raise ValueError(f"{folder} does not know where its pool is. {advice}")
+        if not (path := (folder / self.pool_path).resolve()).exists():
+            raise FileNotFoundError(f"The pool of {folder} is no longer at {path}. {advice}")
+        return path
+
     def check_pool(self, pool: Pool) -> None:
         """Labels are stored by row, so only rows added at the end leave them right."""
         shape = (len(self.exclude), self.landmarks.shape[1])

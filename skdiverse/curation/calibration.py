@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Set
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -83,6 +84,8 @@ def calibrate_threshold(
     check_target(target_precision)
     check_consistent_length(yes_scores, yes_labels)
     scores, no_answers = np.asarray(yes_scores, float), as_answers(no_labels)
+    if scores.ndim != 1:
+        raise ValueError(f"Expected one score for each row, not the shape {scores.shape}.")
     if not np.isfinite(scores).all():
         raise ValueError("The scores contain NaN or infinity.")
     if not len(scores):
@@ -146,6 +149,8 @@ def check_target(target_precision: float) -> None:
 
 def as_answers(labels: Any) -> np.ndarray:
     """Booleans from True/False, 1/0 or "yes"/"no". A cast would read "no" and NaN as true."""
+    if isinstance(labels, Mapping | Set) or hasattr(labels, "columns"):
+        raise ValueError(f"Give the labels as a list, not as a {type(labels).__name__}.")
     meanings = {True: True, False: False, "yes": True, "no": False}
     try:
         return np.array([meanings[label] for label in labels], bool)

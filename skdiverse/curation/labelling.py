@@ -23,7 +23,7 @@ from skdiverse.curation._paths import relative_path
 from skdiverse.curation.calibration import as_answers, check_target
 from skdiverse.curation.criterion_filter import CriterionFilter
 from skdiverse.curation.learner import Labels, Learner, LearningCurve
-from skdiverse.curation.review.store import Store
+from skdiverse.curation.review.store import FILE_NAME, Store
 from skdiverse.datasets import load_pool
 
 NATURAL_PHOTOGRAPH = """\
@@ -75,9 +75,7 @@ class LabellingProject:
 
     def __init__(self, folder: PathLike, pool: Any = None) -> None:
         setup = Setup.load(Path(folder))
-        if pool is None and setup.pool_path is None:
-            raise ValueError(f"{folder} does not know where its pool is: pass the pool too.")
-        loaded = load_pool(Path(folder, str(setup.pool_path)).resolve() if pool is None else pool)
+        loaded = load_pool(setup.find_pool(Path(folder)) if pool is None else pool)
         setup.check_pool(loaded)
         if (moved := _pool_path(pool, folder)) not in (None, setup.pool_path):
             setup.pool_path = moved
@@ -121,10 +119,8 @@ class LabellingProject:
             How many rows take their label from their cluster.
         random_state : int, Generator or None
         """
-        if folder is not None and Path(folder, SETTINGS_FILE).exists():
-            raise FileExistsError(
-                f"{folder} is already a project: LabellingProject(folder) opens it."
-            )
+        if folder is not None:
+            _check_unused(Path(folder))
         if not criterion.strip():
             raise ValueError("The criterion is empty.")
         check_target(target_precision)
@@ -227,6 +223,8 @@ class LabellingProject:
         if len(rows) != len(answers):
             raise ValueError(f"There are {len(rows)} rows, but {len(answers)} labels.")
         values = dict(zip(rows.tolist(), answers.tolist(), strict=True))
+        if (both := np.intersect1d(rows[answers], rows[~answers])).size:
+            raise ValueError(f"Row {both[0]} is labelled both yes and no.")
         self.store.record(IMAGE_TASK, values, reviewer or getpass.getuser())
 
     def labels(self) -> tuple[np.ndarray, np.ndarray]:
@@ -308,6 +306,16 @@ class LabellingProject:
             mask = self.fit_filter(target_precision).exclude_mask(self.pool)
         mask[rows] = ~answers
         return mask | self.excluded
+
+
+def _check_unused(folder: Path) -> None:
+    if (folder / SETTINGS_FILE).exists():
+        raise FileExistsError(f"{folder} is already a project: LabellingProject(folder) opens it.")
+    # Labels are stored by number, so old ones would pass for answers about other images.
+    if (folder / FILE_NAME).exists() and any(map(Store(folder).count, (CLUSTER_TASK, IMAGE_TASK))):
+        raise FileExistsError(
+            f"{folder / FILE_NAME} holds the labels of an earlier project. Use a new folder."
+        )
 
 
 def _pool_path(pool: Any, folder: PathLike | None) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.extras import require
+from skdiverse._engine.parameters import check_count
 from skdiverse._engine.pool import Pool
 from skdiverse._engine.rows import batches
 from skdiverse._engine.tables import find_column
@@ -90,6 +91,7 @@ def filter_metadata(
     names, needed = pool.metadata_names, []
     tests: dict[str, Callable[[Any], np.ndarray] | None] = {}
     if min_side is not None:
+        check_count(min_side, "min_side", least=0)
         sides = _size_columns(names)
         needed += sides
         tests[f"A side under {min_side} px"] = lambda table: _is_small(table, sides, min_side)
@@ -128,6 +130,8 @@ def _size_columns(names: list[str]) -> list[str]:
 
 
 def _flag_columns(names: list[str], nsfw: str) -> list[str]:
+    if not isinstance(nsfw, str):
+        raise ValueError(f"nsfw is a column's name, 'auto', or None to skip it, not {nsfw!r}.")
     found = _present(names, _NSFW_COLUMNS if nsfw == "auto" else (nsfw,))
     if not found and nsfw != "auto":
         raise ValueError(f"The metadata has no column {nsfw!r}, only {names}.")

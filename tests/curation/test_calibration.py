@@ -57,3 +57,8 @@ def test_a_target_out_of_reach_is_reported_with_the_best_bound():
 def test_a_label_that_is_neither_yes_nor_no_is_refused(label):
     with pytest.raises(ValueError, match="A label is"):
         calibrate_threshold([1.0], [label], [False], share_yes=0.5)
+
+
+def test_both_columns_of_predict_proba_are_refused():
+    with pytest.raises(ValueError, match="one score for each row"):
+        calibrate_threshold([[0.1, 0.9]] * 50, [True] * 50, [False], share_yes=0.5)

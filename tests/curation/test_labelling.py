@@ -141,6 +141,23 @@ def test_a_reopened_project_goes_on_and_knows_its_pool(tmp_path):
             LabellingProject(tmp_path / "project", other)
 
 
+def test_a_moved_pool_is_asked_for_once(tmp_path):
+    np.save(tmp_path / "pool.npy", X[:100])
+    LabellingProject.create(tmp_path / "pool.npy", tmp_path / "project")
+    moved = (tmp_path / "pool.npy").rename(tmp_path / "moved.npy")
+    with pytest.raises(FileNotFoundError, match=r"no longer at .* --pool"):
+        LabellingProject(tmp_path / "project")
+    LabellingProject(tmp_path / "project", moved)
+    assert len(LabellingProject(tmp_path / "project").pool) == 100
+
+
+def test_a_new_project_never_inherits_labels(tmp_path):
+    LabellingProject.create(X[:100], tmp_path).tell([3], [True])
+    (tmp_path / "labelling.json").unlink()
+    with pytest.raises(FileExistsError, match="labels of an earlier project"):
+        LabellingProject.create(X[100:200], tmp_path)
+
+
 def test_rows_added_to_the_pool_later_never_pass_unchecked(tmp_path):
     before = calibrated(X[:9000], tmp_path).exclude_mask()
     with pytest.warns(UserWarning, match="3,000 rows added"):
@@ -181,6 +198,8 @@ def test_a_saved_filter_applies_to_another_pool_of_the_same_model(tmp_path):
         ([100], [True], "no row 100"),
         ([True, False], [True, True], "row numbers"),
         ([1, 2], [True, "maybe"], "A label is"),
+        ([0, 1], {0: True, 1: False}, "as a list, not as a dict"),
+        ([7, 2, 7], [True, True, False], "Row 7 is labelled both"),
     ],
 )
 def test_bad_labels_are_refused_whole(rows, labels, cause):

@@ -57,3 +57,10 @@ def test_a_missing_or_strange_column_is_never_passed_over(tmp_path):
         filter_metadata(pool, min_side=None, nsfw="flag")
     with pytest.raises(ValueError, match="PG-13"):
         filter_metadata(pool, min_side=None, nsfw="rating")
+
+
+@pytest.mark.parametrize(("name", "value"), [("nsfw", False), ("nsfw", True), ("min_side", -400)])
+def test_a_wrong_option_is_named(tmp_path, name, value):
+    pool = write_pool(tmp_path, np.eye(2), {"width": [9, 9], "height": 9, "nsfw": False})
+    with pytest.raises(ValueError, match=name):
+        filter_metadata(pool, **{name: value})
