@@ -1,6 +1,7 @@
 """``skdiverse review``: label or review a project's images in the browser."""
 
 import argparse
+import math
 from pathlib import Path
 
 _NEW_PROJECT_OPTIONS = ("criterion", "min_side", "nsfw", "duplicate_distance", "seed")
@@ -91,6 +92,5 @@ def _apply(folder: Path, precision: float | None) -> None:
         fitted.save(folder / "filter.json")
         print(f"Precision {fitted.precision}\nRecall    {fitted.recall}")
         print(f"For other pools, the filter is in {folder / 'filter.json'}")
-    if n_kept > 1:
-        share = kept_coverage(project.pool, exclude)
+    if n_kept > 1 and not math.isnan(share := kept_coverage(project.pool, exclude)):
         print(f"{min(n_kept, 6000):,} kept images cover {share:.2f} of the unfiltered pool")

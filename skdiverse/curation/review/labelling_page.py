@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from skdiverse.curation.review.page import Page, field, reviewer, send_image
 
 _BATCH = {CLUSTER_TASK: 4, IMAGE_TASK: 25}
 _MOST_REVIEWERS = 20
+_WORDS = {True: "yes", False: "no"}
 
 
 def open_page(folder: Path) -> Page | None:
@@ -28,7 +30,8 @@ def open_page(folder: Path) -> Page | None:
     @views.get("/")
     def page() -> str:
         question, *rules = project.criterion.splitlines()
-        return render_template("labelling.html", question=question, rules=rules, folder=folder)
+        command = shlex.join(["skdiverse", "review", folder.as_posix(), "--apply"])
+        return render_template("labelling.html", question=question, rules=rules, command=command)
 
     @views.get("/image/<int:row>")
     def image(row: int) -> Any:
@@ -53,8 +56,13 @@ def open_page(folder: Path) -> Page | None:
 
     @views.post("/undo")
     def undo() -> dict[str, Any]:
-        task, items = project.store.undo(list(_BATCH), reviewer()) or (None, {})
-        return {**_next_batch(project, task, list(items)), "undone": list(items.values())}
+        with project.store.transaction():
+            task, items = project.store.undo(list(_BATCH), reviewer()) or (None, {})
+            answers = [_WORDS.get(value, value) for value in items.values()]
+            # The page saves one answer at a time, but for "mark the rest as mixed".
+            if len(answers) > 1 and set(answers) != {"mixed"}:
+                abort(409, f"The {len(answers):,} answers before came from Python, and stay.")
+        return {**_next_batch(project, task, list(items)), "undone": answers}
 
     @views.post("/skip-clusters")
     def skip_clusters() -> dict[str, Any]:

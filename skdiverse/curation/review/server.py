@@ -10,12 +10,13 @@ import socket
 import sqlite3
 import threading
 import webbrowser
+from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from skdiverse._engine.extras import require
-from skdiverse.curation.review.store import ConflictError
+from skdiverse.curation.review.store import ConflictError, Store
 
 flask = require("flask", extra="review")
 
@@ -43,11 +44,18 @@ def create_app(project: str | os.PathLike[str], token: str) -> Any:
         )
     app = flask.Flask(__name__)
     # Browsers cache images by address, and the next project may get this port.
-    run = secrets.token_hex(4)
-    app.jinja_env.globals.update(pages=pages, user=getpass.getuser(), run=run)
+    run, identity = secrets.token_hex(4), _identity(project)
+    app.jinja_env.globals.update(pages=pages, user=getpass.getuser(), run=run, identity=identity)
     for page in pages:
         app.register_blueprint(page.blueprint, url_prefix=f"/{page.blueprint.name}")
     _require_token(app, token)
+
+    @app.before_request
+    def refuse_tabs_of_other_projects() -> None:
+        """They get this server's cookie, but their row numbers mean other images."""
+        request = flask.request
+        if request.headers.get("X-Project", request.args.get("project", identity)) != identity:
+            flask.abort(403, "This port now serves another project: start this tab's own again.")
 
     @app.get("/")
     def first_page() -> Any:
@@ -68,6 +76,15 @@ def create_app(project: str | os.PathLike[str], token: str) -> Any:
     answer(sqlite3.OperationalError, 503)  # a full disk, say: the page keeps trying
     app.register_error_handler(HTTPException, lambda e: ({"error": e.description}, e.code))
     return app
+
+
+def _identity(project: str | os.PathLike[str]) -> str:
+    """A random name that the project keeps over restarts and moves."""
+    store = Store(project)
+    with closing(store), store.transaction():
+        if store.setting("identity") is None:
+            store.save_setting("identity", secrets.token_hex(8))
+        return str(store.setting("identity"))
 
 
 def _require_token(app: Any, token: str) -> None:

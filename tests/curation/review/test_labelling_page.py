@@ -1,10 +1,17 @@
+import html
 import io
+import re
+import secrets
+import shlex
+import threading
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from werkzeug.serving import make_server
 
 from skdiverse.cli import main
 from skdiverse.curation import CriterionFilter, LabellingProject
@@ -86,6 +93,55 @@ def test_two_reviewers_get_different_questions_and_cannot_overwrite(pool, folder
     assert project.store.values("cluster") == {0: "yes"}
 
 
+def test_undo_takes_back_the_pages_answers_but_no_batch_from_python(pool, folder):
+    project, client = create(pool, folder), signed_in(create_app(folder, "secret"))
+    project.tell(np.arange(4, 104), TRUTH[4:104], reviewer="a")
+    client.post("/label/skip-clusters", json={})
+    client.post("/label/answer", json={"task": "image", "item": 200, "value": "no"})
+    assert client.post("/label/undo", json={}).json["undone"] == ["no"]
+    assert client.post("/label/undo", json={}).json["undone"] == ["mixed"] * 6
+    assert "100 answers" in client.post("/label/undo", json={}).json["error"]
+    assert (project.store.count("image"), project.store.count("cluster")) == (100, 0)
+
+
+def test_the_command_on_the_page_can_be_pasted(pool, tmp_path):
+    create(pool, folder := tmp_path / "Zoë's $first try")
+    text = signed_in(create_app(folder, "secret")).get("/label/").text
+    command = html.unescape(re.search("<code>(.*)</code>", text)[1])
+    assert shlex.split(command) == ["skdiverse", "review", folder.as_posix(), "--apply"]
+
+
+@contextmanager
+def served(folder, port=0):
+    """Yield the link to a server in this process."""
+    token = secrets.token_hex(8)
+    server = make_server("127.0.0.1", port, create_app(folder, token), threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.port}/?token={token}&reviewer=a"
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def test_an_old_tab_never_saves_into_the_next_project_on_its_port(page, pool, tmp_path):
+    first, second = (create(pool, tmp_path / name) for name in ("first", "second"))
+    with served(tmp_path / "first") as url:
+        page.goto(url)
+        cluster, port = shown(page), urlsplit(url).port
+        image = page.locator("#question img").first.evaluate("image => image.src")
+    page.keyboard.press("y")
+    with served(tmp_path / "second", port) as url:
+        page.request.get(url)  # replaces the cookie, as opening the link does
+        page.locator("#notice:has-text('another project'), [data-state=saved]").wait_for()
+        assert second.store.values("cluster") == {}
+        assert page.request.get(image).status == 403
+    with served(tmp_path / "first", port) as url:
+        page.request.get(url)
+        page.locator("[data-state=saved]").wait_for()
+    assert first.store.values("cluster") == {cluster: "yes"}
+
+
 def shown(page, other_than=None):
     """Wait for a question, and return its cluster or row."""
     question = page.locator(
@@ -165,7 +221,7 @@ def test_from_a_pool_to_a_filtered_selection(page, pool, folder, capsys):
         page.locator("#verdict", has_text="The filter is ready").wait_for()
 
     assert main(["review", str(folder), "--apply"]) == 0
-    assert "of the unfiltered pool" in capsys.readouterr().out
+    assert "unfiltered pool" not in capsys.readouterr().out  # 8 columns give no coverage
     assert CriterionFilter.load(folder / "filter.json").precision.low >= 0.8
     picks = folder / "picks.csv"
     select = ["select", pool, "-n", 50, "--exclude", folder / "exclude.csv", "-o", picks]
@@ -185,3 +241,14 @@ def test_the_command_explains_what_it_cannot_do(pool, folder, capsys):
     assert not folder.exists()
     create(pool, folder)
     assert "--criterion is fixed" in error("--pool", pool, "--criterion", "Other?")
+
+
+def test_apply_reports_the_coverage_of_the_kept_images(tmp_path, folder, capsys):
+    wide = np.random.default_rng(0).normal(size=(1000, 100))
+    wide[:500, 50:] = wide[500:, :50] = 0  # two halves in separate subspaces
+    np.save(tmp_path / "wide.npy", wide)
+    project = LabellingProject.create(tmp_path / "wide.npy", folder, n_clusters=2)
+    project.tell(np.arange(1000), np.arange(1000) < 500)
+    assert main(["review", str(folder), "--apply"]) == 0
+    share = re.search(r"500 kept images cover (\S+)", capsys.readouterr().out)[1]
+    assert float(share) == pytest.approx(0.5, abs=0.06)

@@ -3,6 +3,7 @@
 export const $ = (id) => document.getElementById(id);
 
 const RETRY_MS = 1000;
+const { project, run: serverRun } = document.body.dataset;
 let reviewer = "";
 let bindings = [];
 let unsaved = 0;
@@ -42,7 +43,11 @@ async function askName() {
 export async function api(path, body) {
   const response = await fetch(path, {
     method: body === undefined ? "GET" : "POST",
-    headers: { "Content-Type": "application/json", "X-Reviewer": encodeURIComponent(reviewer) },
+    headers: {
+      "Content-Type": "application/json",
+      "X-Project": project,
+      "X-Reviewer": encodeURIComponent(reviewer),
+    },
     body: JSON.stringify(body),
   });
   const answer = await response.json();
@@ -128,7 +133,7 @@ export function bindKeys(list) {
 }
 
 /** The address of an image at `path`, at most `size` pixels a side. */
-export const imageUrl = (path, size) => `${path}?size=${size}&run=${document.body.dataset.run}`;
+export const imageUrl = (path, size) => `${path}?size=${size}&project=${project}&run=${serverRun}`;
 
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
