@@ -25,6 +25,11 @@ def draw_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(1, 2**31))
 
 
+def own_generator(random_state: Seed, purpose: str) -> np.random.Generator:
+    """Draws unrelated to those that the same seed gives for any other purpose."""
+    return np.random.default_rng([draw_seed(generator(random_state)), *purpose.encode()])
+
+
 def sample_positions(n_rows: int, size: int, rng: np.random.Generator) -> np.ndarray:
     """At most ``size`` distinct random positions, ascending so that reading them is quick."""
     if size >= n_rows:

@@ -104,7 +104,7 @@ class Clustering:
         gaps -= gaps.min(axis=0)
         menus = []
         for gap in gaps:
-            count = min(np.count_nonzero(gap == 0) + _NEIGHBOURS, len(gap))
+            count = min(int(np.count_nonzero(gap == 0)) + _NEIGHBOURS, len(gap))
             labels = np.argpartition(gap, count - 1)[:count]
             menus.append(_Menu(labels, self.placed[labels], lengths[labels]))
         return menus

@@ -131,7 +131,7 @@ def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _exp(x: float) -> float:
+def _exp(x: np.float32) -> np.float32:
     """``exp(x)`` for x ≤ 0, to six digits. Unlike the C library's, it vectorises."""
     one = np.float32(1)
     x = x if x > np.float32(-30) else np.float32(-30)  # denormal results are slow to multiply

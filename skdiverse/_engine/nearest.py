@@ -73,7 +73,7 @@ def tighten(
 
 
 @kernel
-def lowest(dots: np.ndarray, own: float, others: np.ndarray) -> tuple[int, float]:
+def lowest(dots: np.ndarray, own: float, others: np.ndarray) -> tuple[np.int32, np.float32]:
     """Where ``own + others - 2 dots`` is lowest, and its value there, both to four digits.
 
     Positive floats order as their bits do, and a minimum of integers vectorises.

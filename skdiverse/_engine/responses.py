@@ -45,7 +45,7 @@ class Responses:
 
     def measured(self, rows: np.ndarray) -> np.ndarray:
         """Which of these rows have their responses. Each must have all or none."""
-        found = [np.empty(0, bool)]
+        found: list[Any] = [np.empty(0, bool)]
         for tile in self._tiles(rows):
             values = self.read(tile)
             missing = _missing(values)

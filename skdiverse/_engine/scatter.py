@@ -127,7 +127,7 @@ class _DenseScatter(Scatter):
         bands = [(0, factor)]
         if height > 0.6 * width:
             # A triangle with the same product needs little more than half the arithmetic.
-            upper = np.linalg.qr(factor, mode="r")
+            upper = np.asarray(np.linalg.qr(factor, mode="r"))
             bands = [(cut.start, upper[cut, cut.start :]) for cut in batches(len(upper), _BAND)]
         unit = self.trace or 1.0  # fourth powers could overflow float32
         single = [(start, (band / unit**0.5).astype(np.float32)) for start, band in bands]

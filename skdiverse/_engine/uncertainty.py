@@ -29,7 +29,8 @@ class Standardised(NamedTuple):
     def of(cls, pool: Pool) -> "Standardised":
         # Sums about a real row stay accurate under any offset, and are exactly 0 for a constant.
         origin = dense(pool.take([0]))[0].astype(float)
-        shift, square = sum(pool.map(partial(_column_sums, origin), label="Scaling")) / len(pool)
+        sums = pool.map(partial(_column_sums, origin), label="Scaling")
+        shift, square = sum(sums, np.zeros(())) / len(pool)
         spread = np.sqrt(np.maximum(square - shift**2, 0))
         return cls(origin + shift, 1 / np.where(spread > 0, spread, np.inf))
 

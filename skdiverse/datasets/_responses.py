@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.draws import Seed, draw_seed, generator
+from skdiverse._engine.draws import Seed, draw_seed, own_generator
 from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_count, check_number
 from skdiverse._engine.pool import Block, Pool, as_pool
@@ -50,7 +50,9 @@ def make_responses(
     >>> responses.shape, np.allclose(responses, teacher)
     ((4, 9), True)
     """
-    pool, rng = as_pool(X), generator(random_state)
+    pool, rng = as_pool(X), random_state
+    if not isinstance(rng, np.random.Generator):
+        rng = own_generator(rng, "responses")  # or the teacher would repeat a pool of that seed
     n_features = pool.shape[1]
     n_targets = n_features if n_targets is None else check_count(n_targets, "n_targets")
     teacher = rng.standard_normal((n_features, n_targets), np.float32) * n_features**-0.5

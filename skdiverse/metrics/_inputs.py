@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skdiverse._engine.draws import Seed, draw_seed, generator
+from skdiverse._engine import draws
+from skdiverse._engine.draws import Seed
 from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_mask
 from skdiverse._engine.pool import Pool, as_pool
@@ -136,7 +137,7 @@ def own_generator(random_state: Seed) -> np.random.Generator:
 
     A subset that was picked from the very clusters or sample that judge it would score too well.
     """
-    return np.random.default_rng([draw_seed(generator(random_state)), *b"metrics"])
+    return draws.own_generator(random_state, "metrics")
 
 
 def all_rows(view: Pool) -> Rows:

@@ -117,3 +117,11 @@ def test_an_outside_set_meets_the_same_teacher():
 def test_bad_requests(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_the_teacher_is_unrelated_to_a_pool_of_the_same_seed():
+    X, _, centers = make_gmm_pool(
+        50, n_clusters=8, n_features=64, random_state=0, return_centers=True
+    )
+    teacher = make_responses(X, random_state=0, return_teacher=True)[1]
+    assert abs(np.corrcoef(teacher[:8].ravel(), centers.ravel())[0, 1]) < 0.2
