@@ -41,9 +41,9 @@ class Export:
 
     def write(self) -> Path | None:
         """Write the files that are missing. Return where those of another set went, if any did."""
-        chosen = self.manifest[[*LEADING, *CROP]].to_numpy(object, na_value=None).tolist()
-        content = [chosen, self.study.image_size, self.has_images]
-        key = hashlib.sha256(json.dumps(content).encode()).hexdigest()
+        lines = self.manifest.to_numpy(object, na_value=None).tolist()
+        content = [list(self.manifest), lines, self.study.image_size, self.has_images]
+        key = hashlib.sha256(json.dumps(content, default=str).encode()).hexdigest()
         moved = None
         if self.project.read_json("stages/export.json").get("set") != key:
             moved = self.project.supersede(EXPORTS)

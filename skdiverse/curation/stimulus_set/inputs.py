@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.draws import draw_seed
+from skdiverse._engine.identity import fingerprints
 from skdiverse._engine.picks import read_picks
 from skdiverse._engine.pool import Pool
 from skdiverse._engine.rows import dense
 from skdiverse._engine.space import check_same_space
 from skdiverse.curation.stimulus_set.avoidance import Avoid, is_distinct, under
-from skdiverse.curation.stimulus_set.descriptions import column_of, image_ids, read_crops
+from skdiverse.curation.stimulus_set.descriptions import column_of, read_crops
 from skdiverse.curation.stimulus_set.study import MAIN_SOURCE, OutsideSet, Study
 from skdiverse.datasets import load_pool
 from skdiverse.exceptions import PoolExhaustedError
@@ -23,7 +24,6 @@ _FIXED_SETTINGS = (
     *("n_components", "n_prototypes", "min_distance", "trim", "candidates_per_cluster"),
     *("n_neighbors", "n_candidates", "duplicate_distance", "algorithm", "n_trees"),
 )
-_CHECKED_VALUES = 2**24
 
 
 class Inputs:
@@ -119,13 +119,13 @@ class Inputs:
     def identity(self) -> dict[str, Any]:
         """What the saved stages follow from, under the names that the user knows."""
         known = {name: getattr(self.study, name) for name in _FIXED_SETTINGS}
-        known["pool"] = _digest_pool(self.pool)
+        known["pool"] = _digest_pool(self.pool, "the pool")
         known["exclude"] = _digest(np.flatnonzero(self.exclude))
-        known["avoid"] = sorted(map(_digest_pool, self.avoided))
+        known["avoid"] = sorted(map(_digest_pool, self.avoided, self.study.avoid))
         known["the order of the outside sets"] = [one.key for one in self.study.outside]
         for one in self.study.outside:
             listed = self._listed[one.key]
-            known[f"{one.key}.pool"] = _digest_pool(self.sources[one.name])
+            known[f"{one.key}.pool"] = _digest_pool(self.sources[one.name], one.key)
             known[f"{one.key}.n"] = self.size_each(one)
             known[f"{one.key}.rows"] = None if listed is None else _digest(listed)
         return known
@@ -158,12 +158,10 @@ class Inputs:
         return KMeansSelector(size, random_state=seed).fit(space, exclude=~usable).indices_
 
 
-def _digest_pool(pool: Pool) -> str:
-    """Every row of a small pool, and rows from all over a large one."""
-    count = min(len(pool), max(_CHECKED_VALUES // max(pool.shape[1], 256), 1))
-    rows = np.arange(count) * (len(pool) - 1) // max(count - 1, 1)
-    return f"{pool.shape[0]} x {pool.shape[1]}, {_digest(image_ids(pool, rows))}"
+def _digest_pool(pool: Pool, name: str) -> str:
+    """Reads every row, and refuses any that is not finite."""
+    return f"{pool.shape[0]} x {pool.shape[1]}, {_digest(fingerprints(pool, name))}"
 
 
 def _digest(numbers: np.ndarray) -> str:
-    return hashlib.sha256(numbers.astype("<i8").tobytes()).hexdigest()[:16]
+    return hashlib.sha256(numbers.astype("<u8", copy=False).data).hexdigest()[:16]

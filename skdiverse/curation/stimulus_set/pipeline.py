@@ -198,7 +198,7 @@ class StimulusSet:
         self._write_pairs(stages, offers)
         export = Export(stages, review, verdicts, supply)
         if moved := export.write():
-            notes.append(f"The set has changed. The earlier export is now in {moved}.")
+            notes.append(f"The set or its metadata changed. The earlier export is now in {moved}.")
         return self._done(export, int((~verdicts.decided).sum()), notes)
 
     def _write_pairs(self, stages: Stages, offers: Offers) -> None:

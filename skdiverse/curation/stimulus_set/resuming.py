@@ -24,7 +24,7 @@ def changes(project: Project, inputs: Inputs, identity: dict[str, Any]) -> list[
         found.append(f"top_up began with {used}, and is now {inputs.study.top_up}")
     if found or not project.has("round-1") or holds(inputs.pool, Offers.load(project)):
         return found
-    return ["pool has other images"]
+    return ["the pool's column 'path' gives its rows other file names"]
 
 
 def holds(pool: Pool, offers: Offers) -> bool:

@@ -65,7 +65,8 @@ class Stages:
         if not project.has("prototypes-1"):
             if self._classifier_name:
                 self._classifier()  # a model that does not load must not wait for the search
-            check_finite(self.inputs.space, "the pool")
+            if self.inputs.space.is_unit:  # only rows of zeros are left to find
+                check_finite(self.inputs.space, "the pool")
             project.save("outside", self.inputs.choose_outside(self.rng("outside")))
             needed = min(study.n_shared + study.n_unique, study.n_prototypes)
             first = self._prototypes(1, study.n_prototypes, None, study.n_shared, needed)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skdiverse.curation.stimulus_set import StimulusSet, inputs
+from skdiverse.curation.stimulus_set import StimulusSet
 from skdiverse.curation.stimulus_set.project import Project
 from tests.curation.stimulus_set.studies import (
     bare_study,
@@ -72,13 +72,40 @@ def test_decisions_follow_their_images_into_a_changed_pool(tmp_path):
     assert np.array_equal(accepted[decided], review.offers.row[decided] % 2 == 1)
 
 
-def test_a_change_to_any_candidate_of_a_large_pool_is_seen(tmp_path, monkeypatch):
-    monkeypatch.setattr(inputs, "_CHECKED_VALUES", 512)
-    X = cloud(1500)
-    stimuli = finish(bare_study(tmp_path, X), tmp_path / "p")
-    X[stimuli.review().offers.row[17], 0] += 1
-    with pytest.raises(ValueError, match="pool has other images"):
-        StimulusSet(bare_study(tmp_path, X), tmp_path / "p").run()
+@pytest.mark.parametrize("name", ["pool", "avoid"])
+def test_a_change_to_one_unused_row_of_a_large_pool_is_seen(tmp_path, name):
+    X = cloud(140_000, 1, width=3)
+    study = bare_study(tmp_path, cloud(150, width=3), sample_size=150)
+    study[name] = tmp_path / "large.npy"
+    np.save(study[name], X)
+    stimuli = StimulusSet(study, tmp_path / "p")
+    stimuli.run()
+    assert 1 not in stimuli.review().offers.row or name == "avoid"
+    X[1, 2] = np.nextafter(X[1, 2], np.float32(9))
+    np.save(study[name], X)
+    with pytest.raises(ValueError, match=f"{name} has other images"):
+        stimuli.run()
+
+
+def test_a_bad_row_is_named_with_its_set(tmp_path):
+    X = cloud(20)
+    X[3, 0] = np.nan
+    np.save(tmp_path / "pilot.npy", X)
+    with pytest.raises(ValueError, match=r"Row 3 of .*pilot\.npy contains NaN"):
+        StimulusSet(bare_study(tmp_path, avoid=tmp_path / "pilot.npy"), tmp_path / "p").run()
+    X[3] = 0
+    with pytest.raises(ValueError, match="Row 3 of the pool is all zeros"):
+        StimulusSet(bare_study(tmp_path, X, metric="cosine"), tmp_path / "p").run()
+
+
+def test_corrected_metadata_makes_a_new_export(tmp_path):
+    metadata = {"license": "unknown", "taken": pd.Timestamp(0), "tags": [["a", "b"]] * 120}
+    stimuli = finish(image_study(tmp_path, metadata=metadata), tmp_path / "p")
+    assert "superseded" not in str(stimuli.run())
+    path = tmp_path / "pool" / "metadata" / "metadata_0.parquet"
+    pd.read_parquet(path).assign(license="CC0").to_parquet(path, index=False)
+    assert "The earlier export is now in" in str(stimuli.run())
+    assert set(stimuli.manifest["license"]) == {"CC0"}
 
 
 def test_metadata_that_no_longer_lines_up_is_seen(tmp_path):
@@ -86,7 +113,7 @@ def test_metadata_that_no_longer_lines_up_is_seen(tmp_path):
     stimuli.run()
     path = tmp_path / "pool" / "metadata" / "metadata_0.parquet"
     pd.read_parquet(path)[::-1].to_parquet(path, index=False)
-    with pytest.raises(ValueError, match="pool has other images"):
+    with pytest.raises(ValueError, match="other file names"):
         stimuli.run()
 
 
