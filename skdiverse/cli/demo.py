@@ -46,7 +46,12 @@ def run(args: argparse.Namespace) -> None:
     print("\nED is effective dimensionality: how many directions the picks really vary in.")
     try:
         inspection.write_report(
-            picks, pool, args.output, title="Six strategies on a long-tailed pool"
+            picks,
+            pool,
+            args.output,
+            title="Six strategies on a long-tailed pool",
+            captions=[f"kind {kind}" for kind in kinds],
+            n_clusters=min(_N_KINDS, len(pool)),
         )
     except ImportError:
         print("For a report with plots, install the 'plot' extra: pip install \".[plot]\"")

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -54,8 +55,8 @@ class Setup:
                 raise ValueError("another version of skdiverse wrote it")
             with np.load(folder / _ARRAYS_FILE) as arrays:
                 return cls(**settings, **arrays)
-        except (ValueError, KeyError, TypeError) as error:
-            raise ValueError(f"Cannot read {path}: {error}") from error
+        except (ValueError, KeyError, TypeError, BadZipFile) as error:
+            raise ValueError(f"Cannot read {path} or its {_ARRAYS_FILE}: {error}") from error
 
     def find_pool(self, folder: Path) -> Path:
         advice = "Say where it is, with --pool or as LabellingProject(folder, pool)."

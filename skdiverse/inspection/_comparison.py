@@ -8,10 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdiverse._engine.draws import Seed, sample_positions
 from skdiverse._engine.extras import require
+from skdiverse._engine.identity import fingerprints
 from skdiverse._engine.parameters import check_count
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pool import Pool, as_pool
 from skdiverse._engine.progress import progress, verbosity
-from skdiverse._engine.rows import batches
+from skdiverse._engine.rows import batches, like
 from skdiverse._engine.threads import threads
 from skdiverse.inspection._measures import MEASURES, Reading, judge
 from skdiverse.metrics import (
@@ -105,16 +106,22 @@ class Comparison:
             peers = is_random & (sizes == sizes[i])
             if not peers.any():
                 self.notes.append(f"{name} is larger than the pool, so no random set matches it.")
-            elif self.positions[name] is None and (share := sizes[i] / len(self.pool)) >= 0.001:
-                self.notes.append(
-                    f"Random sets as large as {name} hold {share:.1%} of the pool itself, which "
-                    "lowers their mean distance by that much. Rows from outside have no such start."
-                )
+            draws = {key: found[peers] for key, found in values.items()}
+            if self.positions[name] is None and sizes[i] < len(self.pool):
+                # Random sets lie at no distance from their own rows. Allow them only as much
+                # of that start as this set has.
+                own_share = self._share_copied_by(self.sets[name])
+                draws["mean_nearest_distance"] *= (1 - own_share) / (1 - sizes[i] / len(self.pool))
             readings[name] = {
-                m.key: judge(m, float(values[m.key][i]), values[m.key][peers])
-                for m in self.measures
+                m.key: judge(m, float(values[m.key][i]), draws[m.key]) for m in self.measures
             }
         return readings
+
+    def _share_copied_by(self, view: Pool) -> float:
+        """The share of the pool's rows that a set of embeddings holds."""
+        rows = like(all_rows(view), self.pool.empty).astype(self.pool.empty.dtype)
+        copies = np.isin(fingerprints(as_pool(rows)), fingerprints(self.sample))
+        return copies.sum() / len(self.sample)
 
     def _subspace_coverage(self, views: Sequence[Pool]) -> np.ndarray:
         fault = "There are too many columns for subspace coverage."

@@ -47,9 +47,12 @@ def test_verdicts(table):
     assert verdicts["outside", "effective_dimensionality"] == "better"
 
 
-def test_the_start_that_random_rows_have_on_an_outside_set_is_told(table):
-    (note,) = table.attrs["notes"]
-    assert "as large as outside hold 12.5% of the pool" in note
+def test_random_rows_are_as_random_in_mean_distance_from_inside_the_pool_or_outside():
+    rows = np.random.default_rng(0).normal(size=(1400, 64))
+    sets = {"outside": rows[1200:], "copied": rows[:200], "positions": np.arange(200)}
+    found = compare_subsets(sets, rows[:1200]).xs("mean_nearest_distance", level="metric")
+    assert found["verdict"].tolist() == ["as random"] * 3
+    assert found["value"]["outside"] > 1.15 * found["value"]["copied"]
 
 
 @pytest.mark.parametrize(("name", "size"), [("spread", 60), ("narrow", 100)])
