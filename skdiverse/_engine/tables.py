@@ -16,6 +16,8 @@ from skdiverse._engine.files import PathLike
 _SEPARATORS = "\t;|, "  # of two that split every line, the earlier is less likely to be in a cell
 _SAMPLE = 60  # lines that decide the layout
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_LIST = re.compile(r"\s*\[[-+\d\s.,eE]+\]\s*")
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # how NumPy prints the items of a list
 
 
 class Line(NamedTuple):
@@ -29,6 +31,15 @@ def is_number(cell: str) -> bool:
     except ValueError:
         return False
     return "_" not in cell  # Python reads 12_3 as a number
+
+
+def is_list(cell: str) -> bool:
+    return bool(_LIST.fullmatch(_NUMPY_SCALAR.sub(r"\1", cell)))
+
+
+def list_items(cell: str) -> list[str]:
+    bare = _NUMPY_SCALAR.sub(r"\1", cell).strip().removeprefix("[").removesuffix("]")
+    return bare.replace(",", " ").split()
 
 
 def _split(path: Path, separator: str, strict: bool = False) -> Iterator[Line]:
@@ -131,6 +142,8 @@ class TextTable:
 
     def _is_header(self, top: Line, body: Sequence[Line]) -> bool:
         cells = [cell.strip() for cell in top.cells]
+        if any(is_list(cell) and len(list_items(cell)) > 1 for cell in cells):
+            return False
         numeric = [
             i
             for i in range(len(cells))
@@ -141,21 +154,23 @@ class TextTable:
             return True
         # pandas names the columns of a bare array 0, 1, 2...
         counted = [cell for cell in cells if is_number(cell)]
-        if len(counted) > 1 and any(
-            counted == [str(i + start) for i in range(len(counted))] for start in (0, 1)
-        ):
-            if all(map(is_number, above)) and all(
-                cell.strip().lstrip("-").isdigit()
-                for _, row in body
-                for cell in row
-                if is_number(cell)
-            ):
-                raise ValueError(
-                    f"Line {top.number} of {self.path} counts {counted[0]}, {counted[1]}..., so it "
-                    "may be a header or a row. Pass header=True or False (--header yes or no)."
-                )
-            return True
-        return False
+        steps = [int(b) - int(a) for a, b in pairwise(counted) if (a + b).isdecimal()]
+        if not steps or len(steps) < len(counted) - 1 or min(steps) < 1:
+            return False
+        is_whole = [
+            all(cell.strip().lstrip("-").isdigit() for cell in row if is_number(cell))
+            for _, row in body
+        ]
+        if counted[0] in ("0", "1") and max(steps) == 1:
+            if not (all(is_whole) and all(map(is_number, above))):
+                return True
+        elif len(counted) < 3 or any(is_whole) or not body:
+            return False
+        # What is left may be a choice of numbered columns, such as units or voxels.
+        raise ValueError(
+            f"Line {top.number} of {self.path} counts {counted[0]}, {counted[1]}..., so it "
+            "may be a header or a row. Pass header=True or False (--header yes or no)."
+        )
 
     def __iter__(self) -> Iterator[Line]:
         width = len(self.names)

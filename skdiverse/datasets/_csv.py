@@ -1,6 +1,7 @@
 """CSV and TSV pools. Columns of numbers are the rows; ids and other text are the metadata."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from operator import itemgetter
@@ -11,7 +12,15 @@ import numpy as np
 
 from skdiverse._engine.scratch import Scratch
 from skdiverse._engine.sources import ArraySource
-from skdiverse._engine.tables import Line, TextTable, find_column, is_number, with_points
+from skdiverse._engine.tables import (
+    Line,
+    TextTable,
+    find_column,
+    is_list,
+    is_number,
+    list_items,
+    with_points,
+)
 from skdiverse.datasets._choices import choose
 from skdiverse.datasets._metadata import Columns, typed
 
@@ -20,7 +29,6 @@ IdColumns = str | int | Sequence[str | int] | None
 _BATCH_CELLS = 2**19
 _ID_NAME = re.compile(r"(.*[\W_])?(id|idx|index|key|row)|unnamed: 0", re.IGNORECASE)
 _DRESSED_NUMBER = re.compile(r"\W*\d[\d.,'\s]*([eE]\W?\d+)?\W*")  # 5%, $5, (5), 1 234.5
-_LIST = re.compile(r"\s*\[[-+\d\s.,eE]+\]\s*")
 
 
 class CsvSource(ArraySource):
@@ -51,11 +59,13 @@ class CsvSource(ArraySource):
         super().__init__(scratch.map((size // top.nbytes, len(top)), np.float64))
         if (texts or not is_whole.all()) and _ends_with_totals(self.array):
             raise ValueError(f"Line {lines[-1].number} of {path} totals the others. Delete it.")
-        if id_column is None and not layout.is_list:
-            layout.refuse_possible_ids(self.array, is_whole, varies)
+        if not layout.is_list and "none" not in _as_list(id_column):
+            if id_column is None:
+                layout.refuse_possible_ids(self.array, is_whole, varies)
+            layout.refuse_odd_names(_as_list(id_column))
         self.table = Columns(
             {
-                layout.label(i): typed(cells, path, table.names[i])
+                layout.label(i): typed(cells, path, layout.label(i))
                 for i, cells in texts.items()
                 if table.headings[i] or any(cells)
             }
@@ -80,7 +90,7 @@ class _Layout:
     ) -> None:
         self.table, self.path = table, table.path
         columns = list(zip(*(line.cells for line in lines[:200]), strict=True))
-        lists = [table.names[i] for i, cells in enumerate(columns) if _LIST.fullmatch(cells[0])]
+        lists = [table.names[i] for i, cells in enumerate(columns) if is_list(cells[0])]
         self.is_list = bool(lists) or column is not None
         if column is not None and not lists:
             raise ValueError(
@@ -89,7 +99,7 @@ class _Layout:
             )
         if self.is_list:
             self.values = [table.names.index(choose(lists, column, self.path, "column of lists"))]
-            self._width = len(_items(columns[self.values[0]][0]))
+            self._width = len(list_items(columns[self.values[0]][0]))
         else:
             ids = self._ids(id_column)
             self.values = [
@@ -110,12 +120,9 @@ class _Layout:
         ids = {i for i, heading in enumerate(headings) if _ID_NAME.fullmatch(heading)}
         if self.table.has_header and not headings[0]:
             ids.add(0)  # the index that pandas and R write
-        if id_column is None:
-            return ids
-        wanted = [id_column] if isinstance(id_column, str | int) else list(id_column)
-        if wanted in ([], ["none"]) or id_column is False:
-            return set()
-        for name in wanted:
+        for name in _as_list(id_column):
+            if name == "none":
+                continue
             found = find_column(names, name) if isinstance(name, str) else None
             if found is not None:
                 ids.add(names.index(found))
@@ -129,7 +136,7 @@ class _Layout:
 
     def numbers(self, lines: list[Line]) -> np.ndarray:
         if self.is_list:
-            rows = [_items(line.cells[self.values[0]]) for line in lines]
+            rows = [list_items(line.cells[self.values[0]]) for line in lines]
             for line, row in zip(lines, rows, strict=True):
                 if len(row) != self._width:
                     raise ValueError(
@@ -176,6 +183,20 @@ class _Layout:
                 "or pass id_column='none' to keep them as values."
             )
 
+    def refuse_odd_names(self, declared: list[str | int]) -> None:
+        """Beside ``pixel1, pixel2...``, a column such as ``label`` or ``score`` may be no value."""
+        names = [self.table.names[i] for i in self.values]
+        stems = [re.sub(r"\d+", "0", name) for name in names]
+        times = Counter(stems)
+        odd = [name for name, stem in zip(names, stems, strict=True) if times[stem] == 1]
+        if odd and len(names) - len(odd) > max(len(odd), 2):
+            raise ValueError(
+                f"In {self.path}, these columns are not numbered like the others, so they may be "
+                f"ids, labels or scores: {_some(odd)}. Name those that are, as in id_column="
+                f"{[*declared, odd[0]]!r} (--id-column), or pass id_column="
+                f"{[*declared, 'none']!r} to keep them as values."
+            )
+
 
 def _is_numeric(cells: Sequence[str]) -> bool:
     """A few words may be numbers, and many numbers may be missing as one word, such as n/a."""
@@ -189,8 +210,12 @@ def _ends_with_totals(rows: np.ndarray) -> bool:
     return len(rows) > 2 and bool(totals.any()) and np.allclose(rows[-1], totals, 1e-4, 0)
 
 
-def _items(cell: str) -> list[str]:
-    return cell.strip().removeprefix("[").removesuffix("]").replace(",", " ").split()
+def _as_list(id_column: IdColumns) -> list[str | int]:
+    if id_column is None:
+        return []
+    if id_column is False:
+        return ["none"]
+    return [id_column] if isinstance(id_column, str | int) else list(id_column) or ["none"]
 
 
 def _some(names: Sequence[str]) -> str:

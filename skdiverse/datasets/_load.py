@@ -40,7 +40,8 @@ def load_pool(
         The array, list column or set of shards that holds the rows, if there are several.
     id_column : str, int, list of them, or None, default=None
         In CSV and TSV files: the numeric columns that are ids or labels, by name or by position
-        from 0, or ``"none"``. Text columns, and those named like ``id``, need no mention.
+        from 0. Text columns, and those named like ``id``, need no mention. ``"none"``, alone or
+        in the list, says that every other numeric column holds values.
     header : bool or None, default=None
         In CSV and TSV files: whether the first line holds names. None finds out.
     metadata : path, DataFrame or None, default=None

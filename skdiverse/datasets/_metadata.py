@@ -15,7 +15,8 @@ from skdiverse._engine.tables import as_numbers, is_number, read_table
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 
-_NOT_A_QUANTITY = re.compile(r"0\d+|\+\d+|\d{16,}")  # an id such as 007 must come back unchanged
+_NOT_A_QUANTITY = re.compile(r"0\d.*|\+\d+|-?\d{16,}")  # the id 007 must come back unchanged
+_IDENTIFIER = re.compile(r"(.*[\W_])?(id|key)", re.IGNORECASE)  # and so must 1501.10 or 12e3
 
 
 class Columns:
@@ -42,9 +43,10 @@ def typed(cells: Sequence[str], path: Path, name: str) -> np.ndarray:
     """A column of text as numbers or truth values, if that is what all its cells are."""
     filled = [cell for cell in cells if cell]
     if filled and all(is_number(cell) and not _NOT_A_QUANTITY.fullmatch(cell) for cell in filled):
-        numbers = as_numbers(cells, path, name)
-        is_whole = all(cell.lstrip("-").isdigit() for cell in cells)
-        return numbers.astype(np.int64) if is_whole else numbers
+        if all(cell.lstrip("-").isdigit() for cell in cells):
+            return np.array([int(cell) for cell in cells], np.int64)
+        if not _IDENTIFIER.fullmatch(name):
+            return as_numbers(cells, path, name)
     if filled and all(cell.lower() in ("true", "false") for cell in cells):
         return np.array([cell.lower() == "true" for cell in cells])
     return np.array([cell or None for cell in cells], object)
@@ -113,6 +115,11 @@ def open_table(metadata: Any, n_rows: int, pool_name: object) -> Table:
     elif isinstance(metadata, Path):
         columns = read_table(metadata)
         table = Columns({name: typed(cells, metadata, name) for name, cells in columns.items()})
+    elif hasattr(metadata, "iloc") and hasattr(metadata, "columns"):
+        levels = [name for name in metadata.index.names if name not in (None, *metadata.columns)]
+        frame = metadata.reset_index(levels) if levels else metadata
+        # As NumPy arrays, integer ids with gaps would lose digits.
+        table = Columns({str(name): values.array for name, values in frame.items()})
     elif hasattr(metadata, "columns"):
         table = Columns({str(name): metadata[name].to_numpy() for name in metadata.columns})
     else:

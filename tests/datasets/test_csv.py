@@ -63,6 +63,9 @@ def test_what_pandas_writes(load, header, index):
         '"V1","V2"\n"a",0.5,-1.25\n"b",2.75,3.5\n"c",0.125,8\n',
         "x,word,y\n0.5,cat,-1.25\n2.75,1984,3.5\n0.125,dog,8\n",
         pd.DataFrame({"n_tokens": [4, 5, 6], "embedding": ROWS}).to_csv(index=False),
+        pd.DataFrame({"embedding": ROWS}).to_csv(index=False, header=False),
+        pd.DataFrame({"embedding": ROWS}, list("abc")).to_csv(header=False),
+        pd.DataFrame({"score": 0.5, "embedding": map(list, np.float32(ROWS))}).to_csv(),
         "x,y\n0.5,-1.25\nx,y\n2.75,3.5\n0.125,8\n",
     ],
 )
@@ -79,6 +82,28 @@ def test_a_column_that_may_be_an_id_must_be_declared(load):
         assert list(pool.metadata["image"]) == [7, 3, 9]
     assert load(UNMARKED, id_column="none").shape == (3, 3)
     assert load("0,0.5\n0,1.5\n0,2.5\n").shape == (3, 2)
+
+
+def test_keeping_whole_numbers_as_values_keeps_the_id_an_id(load):
+    pool = load("id,x,count\n1001,0.5,3\n1002,0.75,4\n", id_column="none")
+    np.testing.assert_array_equal(pool, [[0.5, 3], [0.75, 4]])
+
+
+@pytest.mark.parametrize("labels", [(1, 1, 2), (0.5, 0.25, 0.5)])
+def test_a_named_column_beside_numbered_ones_must_be_declared(load, labels):
+    content = "image,label,pixel1,pixel2,pixel3\n7,{},0,5,5\n7,{},4,5,5\n9,{},9,1,5\n"
+    content = content.format(*labels)
+    for id_column in (None, "image"):
+        with pytest.raises(ValueError, match="may be ids"):
+            load(content, id_column=id_column)
+    pool = load(content, id_column=["image", "label"])
+    assert (pool.shape, tuple(pool.metadata["label"])) == ((3, 3), labels)
+    assert load(content, id_column=["image", "none"]).shape == (3, 4)
+
+
+@pytest.mark.parametrize("ids", [["0704.0010", "1501.10000"], ["1501.10", "2.5"], ["12e3", "1234"]])
+def test_ids_that_look_like_numbers_come_back_as_written(load, ids):
+    assert list(load("id,x\n{},0.5\n{},1.5\n".format(*ids)).metadata["id"]) == ids
 
 
 def test_a_first_line_that_counts_must_be_declared(load):
@@ -106,6 +131,7 @@ def test_a_first_line_that_counts_must_be_declared(load):
         ("x;y\n1,234;2\n5,678;3\n", "decimals or thousands"),
         (NAMED + "Total,3.375,10.25\n", "Line 5 .* totals the others"),
         (BARE * 999 + "1.5,late\n", "Line 2998 .* 'late'"),
+        ("word,0,2,5\na,.1,.2,.3\nb,.5,.6,.1\n", "may be a header or a row"),
         ("1,5,5\n2,5,6\n3,6,5\n", "may be ids or labels: 0"),
     ],
     ids=lambda value: repr(value[:20]),
