@@ -77,7 +77,7 @@ class Pool:
     """Rows that are read only when they are needed.
 
     `skdiverse.datasets.load_pool` makes one. ``pool[rows]`` is another pool, and copies
-    nothing; ``numpy.asarray(pool)`` reads its rows into memory.
+    nothing; ``numpy.array(pool)`` reads its rows into memory.
 
     Attributes
     ----------
@@ -206,11 +206,11 @@ class Pool:
 
     def take(self, positions: np.ndarray | Sequence[int]) -> Rows:
         """Read a few rows, ready for arithmetic."""
-        return self._all.take(np.asarray(positions, np.intp))
+        return self._all.take(self._locate(np.asarray(positions, np.intp)))
 
     def read(self, cut: slice) -> Rows:
         """`take` for consecutive rows."""
-        return self._all.take(cut)
+        return self._all.take(self._locate(cut))
 
     def load(self) -> Any:
         """Read every row, as it is stored: an array, or a sparse matrix."""

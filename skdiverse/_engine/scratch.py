@@ -74,8 +74,9 @@ class Scratch:
             return self._file.write(content)
 
     def map(self, shape: tuple[int, int], dtype: Any, order: Literal["C", "F"] = "C") -> np.ndarray:
-        """The file as an array, which keeps it alive."""
-        return np.frombuffer(mmap.mmap(self._file.fileno(), 0), dtype).reshape(shape, order=order)
+        """The file as an array, which keeps it alive. Writing to it would change the pool."""
+        mapped = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        return np.frombuffer(mapped, dtype).reshape(shape, order=order)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Where a pool's rows are stored, and where the work on them runs."""
 
+import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -136,6 +137,10 @@ def _lazy_source(X: Any, name: str) -> Source:
 
 def as_source(X: Any, name: str = "X") -> Source:
     """Wrap any accepted input, without reading or checking its values."""
+    if _is_from(X, "dask.dataframe", "DataFrame"):
+        raise ValueError(f"{name} is a Dask DataFrame. Pass its .to_dask_array(lengths=True).")
+    if isinstance(X, str | os.PathLike):
+        raise ValueError(f"{name} is the path {X}. Open it with skdiverse.datasets.load_pool.")
     if is_lazy_array(X):
         return _lazy_source(X, name)
     if hasattr(X, "columns") and not hasattr(X, "sparse") and np.prod(X.shape) > _SMALL_FRAME:

@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+_ONE_OF = re.compile(r"([0-9]+)-of-([0-9]+)")
+
 
 def choose(candidates: Collection[str], column: str | None, place: object, kind: str) -> str:
     """The ``column`` that was asked for, or else the only candidate."""
@@ -30,39 +32,57 @@ def family(path: Path) -> str:
 
 
 def shard_numbers(paths: Sequence[Path]) -> list[int] | None:
-    """The number that tells the files of one folder apart, if just one does."""
-    if len({(path.parent, family(path)) for path in paths}) > 1:
+    """The number that tells the files, or their folders, apart, if just one does."""
+    if len({(re.sub(r"[0-9]+", "", str(path.parent)), family(path)) for path in paths}) > 1:
         # Spark and others add a random word to the number.
-        numbered = [re.match(r"part[-_.]([0-9]+)", path.name) for path in paths]
+        numbered = [
+            re.match(r"part[-_.]([0-9]+)", path.name) or _ONE_OF.search(path.name) for path in paths
+        ]
         counted = [int(match[1]) for match in numbered if match]
         return counted if len(set(counted)) == len(paths) else None
-    numbers = [[int(digits) for digits in re.findall(r"[0-9]+", path.stem)] for path in paths]
+    names = [str(path.with_suffix("")) for path in paths] if len(paths) > 1 else [paths[0].stem]
+    numbers = [[int(digits) for digits in re.findall(r"[0-9]+", name)] for name in names]
     if len({len(found) for found in numbers}) > 1 or not numbers[0]:
         return None
     if len(paths) == 1:
         return [numbers[0][-2 if "-of-" in paths[0].stem and len(numbers[0]) > 1 else -1]]
     varying = [list(place) for place in zip(*numbers, strict=True) if len(set(place)) > 1]
-    return varying[0] if len(varying) == 1 else None
+    edges = [number for pair in zip(*varying, strict=True) for number in pair]
+    are_ranges = len(varying) == 2 and edges == sorted(edges)  # rows_0_500, rows_500_1000
+    return varying[0] if len(varying) == 1 or are_ranges else None
 
 
 def check_no_gaps(paths: Sequence[Path], lengths: Sequence[int], whole: bool) -> None:
     """A lost shard would shift every later row. A ``whole`` folder must start and end right."""
+    series: dict[Path | None, list[int]] = {}  # train-0-of-2 and test-0-of-2 count apart
+    for i, path in enumerate(paths):
+        counted = _ONE_OF.search(path.name)
+        key = path.parent / path.name[: counted.start()] if counted else None
+        series.setdefault(key, []).append(i)
+    for members in series.values():
+        _check_series([paths[i] for i in members], [lengths[i] for i in members], whole)
+
+
+def _check_series(paths: Sequence[Path], lengths: Sequence[int], whole: bool) -> None:
     numbers = shard_numbers(paths)
     if numbers is None:
         return
     advice = "If that is intended, pass the files as a list."
     steps = [after - before for before, after in pairwise(numbers)]
-    if steps != list(lengths[:-1]):  # some tools number each shard by its first row
-        for i, step in enumerate(steps):
-            if step != 1:
-                problem = "is repeated" if step == 0 else "is missing"
-                raise ValueError(
-                    f"Shard {numbers[i] + bool(step)} {problem} between {paths[i]} and "
-                    f"{paths[i + 1].name}. {advice}"
-                )
+    # Some tools number each shard by its first row.
+    by_row = 1 not in steps and any(step == n for step, n in zip(steps, lengths, strict=False))
+    by_row |= steps == list(lengths[:-1])
+    for i, step in enumerate(steps):
+        if step != (expected := lengths[i] if by_row else 1):
+            problem = "is repeated" if step == 0 else "is missing"
+            after = paths[i + 1].name if paths[i + 1].parent == paths[i].parent else paths[i + 1]
+            raise ValueError(
+                f"Shard {numbers[i] + (step and expected)} {problem} between {paths[i]} and "
+                f"{after}. {advice}"
+            )
     pattern = f"If that is intended, give the pattern '*{paths[0].suffix}'."
-    total = re.search(r"-of-([0-9]+)", paths[0].stem)
+    total = _ONE_OF.search(paths[0].stem)
     if whole and len(paths) > 1 and numbers[0] > 1:
         raise ValueError(f"The shards before {paths[0]} are missing. {pattern}")
-    if whole and total and len(paths) < int(total[1]):
-        raise ValueError(f"{paths[0]} is one of {int(total[1])} shards; {len(paths)} are there.")
+    if whole and total and len(paths) < int(total[2]):
+        raise ValueError(f"{paths[0]} is one of {int(total[2])} shards; {len(paths)} are there.")

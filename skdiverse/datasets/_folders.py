@@ -1,7 +1,7 @@
 """Folders of shards, with their metadata and ``pool.json``."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from skdiverse._engine.sources import Source, Table
 from skdiverse.datasets._choices import check_no_gaps, choose, family, natural_key, shard_numbers
 from skdiverse.datasets._metadata import PARQUET_SUFFIXES, ParquetTable, check_length, open_table
 from skdiverse.datasets._npy import MappedSource, npy_header, open_npy
+from skdiverse.datasets._parquet import list_columns
 
 
 def files_in(folder: Path, *suffixes: str) -> list[Path]:
@@ -38,7 +39,10 @@ def read_attrs(folder: Path) -> dict[str, Any]:
 
 
 def find_shards(folder: Path, column: str | None) -> list[Path]:
-    """The one family of ``.npy`` files in the folder, or a level below, that ``column`` names."""
+    """The one family of ``.npy`` files in the folder, or a level below, that ``column`` names.
+
+    There is none if the rows are in the folder's Parquet files.
+    """
     families: dict[str, list[Path]] = {}
     inner = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     for place in (folder, *inner):
@@ -49,14 +53,24 @@ def find_shards(folder: Path, column: str | None) -> list[Path]:
             if place != folder:
                 name = place.name if len(found) == 1 else f"{place.name}/{name}"
             families[name if name not in families else f"{name}/"] = paths
-    if len(families) > 1:  # labels and ids are no candidates
+    if column in families:
+        return families[column]
+    kinds = {family(paths[0]) for paths in families.values()}
+    tables = [path for path in files_in(folder, *PARQUET_SUFFIXES) if not _describes(path, kinds)]
+    lists = list_columns(ParquetTable(tables[:1]).schema) if tables and families else []
+    if len(families) + len(lists) > 1:  # labels and ids are no candidates
         families = {name: paths for name, paths in families.items() if npy_header(paths[0]).is_rows}
     if not families:
         return []
     try:
-        return families[choose(families, column, folder, "set of shards")]
+        return families.get(choose([*families, *lists], column, folder, "set of shards"), [])
     except ValueError as error:
         raise ValueError(f"{error} To join files, give a pattern such as '*.npy'.") from None
+
+
+def _describes(table: Path, families: Collection[str]) -> bool:
+    """Other tables may lie beside the shards, so there a name must say what its file is."""
+    return family(table) in ("metadata", "meta") or family(table) in families
 
 
 def open_shards(paths: Sequence[Path], root: Path | None, check_gaps: bool, whole: bool) -> Source:
@@ -76,15 +90,15 @@ def _find_metadata(
 ) -> Table | None:
     """One table for all the shards, or a Parquet file for each."""
     folder = shards[0].parent
-    if whole or list(shards) == files_in(folder, ".npy"):
+    kinds = set(map(family, shards))
+    with_rows = (p for p in files_in(folder, ".npy") if family(p) in kinds or npy_header(p).is_rows)
+    if whole or list(shards) == list(with_rows):
         for place in (root, root / "metadata", folder):
             for path in files_in(place, *PARQUET_SUFFIXES, ".csv", ".tsv"):
                 if path.stem.lower() == "metadata":
                     return open_table(path, sum(lengths), folder)
-    # Other tables may lie beside the shards, so there a name must say what its file is.
-    telling = {"metadata", "meta", *map(family, shards)}
     paths = files_in(root / "metadata", *PARQUET_SUFFIXES) or [
-        path for path in files_in(folder, *PARQUET_SUFFIXES) if family(path) in telling
+        path for path in files_in(folder, *PARQUET_SUFFIXES) if _describes(path, kinds)
     ]
     if not paths or (len(paths) == 1 and paths[0].stem.lower() == "metadata"):
         return None

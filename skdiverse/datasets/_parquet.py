@@ -26,13 +26,17 @@ def _value_dtype(kind: Any) -> np.dtype | None:
     return None
 
 
+def list_columns(schema: Any) -> list[str]:
+    return [field.name for field in schema if _value_dtype(field.type) is not None]
+
+
 class ParquetSource(DecodedSource):
     """Each row group is a part. The other columns, but for lists of numbers, are the metadata."""
 
     def __init__(self, paths: Sequence[Path], column: str | None) -> None:
         self.table = self.files = table = ParquetTable(paths)
         place = paths[0] if len(paths) == 1 else paths[0].parent
-        lists = [field.name for field in table.schema if _value_dtype(field.type) is not None]
+        lists = list_columns(table.schema)
         self.column = choose(lists, column, place, "column with a list of numbers in each row")
         table.names = [name for name in table.names if name not in lists]
         dtypes = set()

@@ -1,5 +1,6 @@
 """HDF5 files and Zarr stores. One-dimensional arrays beside the rows are their metadata."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,6 +64,18 @@ class _Hdf5Column:
             return values
 
 
+def _grid(shape: tuple[int, ...], chunks: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(-(-size // chunk) for size, chunk in zip(shape, chunks, strict=True))
+
+
+def _unwritten(problem: str, opener: str) -> ValueError:
+    """Both formats read what is not there as a fill value, usually zero."""
+    return ValueError(
+        f"{problem}, so the pool is unfinished or was copied in part. If those values are meant "
+        f"to be the fill value, open the array with {opener} and pass that."
+    )
+
+
 def open_hdf5(path: Path, column: str | None) -> Source:
     h5py = require("h5py", extra="io")
     try:
@@ -74,6 +87,12 @@ def open_hdf5(path: Path, column: str | None) -> Source:
     arrays = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
     name, beside = _choose_rows(arrays, column, path)
     rows, source = arrays[name], None
+    if rows.chunks:
+        is_written = rows.id.get_num_chunks() >= math.prod(_grid(rows.shape, rows.chunks))
+    else:
+        is_written = rows.is_virtual or rows.id.get_storage_size()
+    if not is_written:
+        raise _unwritten(f"Some of {name} in {path} was never written", "h5py")
     is_plain = rows.id.get_storage_size() and rows.id.get_type() == h5py.h5t.py_create(rows.dtype)
     if is_plain and not file.userblock_size and (offset := rows.id.get_offset()) is not None:
         # Values that lie in one piece are mapped, since h5py reads on one thread at a time.
@@ -97,6 +116,10 @@ def open_zarr(path: Path, column: str | None) -> Source:
         raise ValueError(f"Cannot read {path} as Zarr: {error}") from error
     arrays = {name: member for name, member in sorted(members) if isinstance(member, zarr.Array)}
     name, beside = _choose_rows(arrays, column, path)
-    source = ChunkedSource(arrays[name], f"{name} in {path}")
+    rows = arrays[name]
+    for place in np.ndindex(_grid(rows.shape, rows.shards or rows.chunks)):
+        if not (chunk := path / rows.path / rows.metadata.encode_chunk_key(place)).exists():
+            raise _unwritten(f"The chunk {chunk} is missing", "zarr")
+    source = ChunkedSource(rows, f"{name} in {path}")
     source.table = Columns({n.rpartition("/")[2]: _ZarrColumn(arrays[n]) for n in beside})
     return source

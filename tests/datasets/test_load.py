@@ -4,6 +4,7 @@ import re
 import shutil
 import tracemalloc
 
+import dask.dataframe as dd
 import h5py
 import numpy as np
 import pandas as pd
@@ -123,6 +124,9 @@ def test_chosen_shards_keep_their_own_metadata(folder):
         (["x-01-of-03", "x-02-of-03", "x-03-of-03"], None),
         (["9", "10", "11"], r"shards before .*9\.npy are missing"),
         (["x-01-of-04", "x-02-of-04", "x-03-of-04"], "is one of 4 shards; 3 are there"),
+        (["x_0_100", "x_100_200", "x_200_300"], None),
+        (["x_0_100", "x_100_200", "x_300_400"], r"Shard 200 is missing between .*x_100_200\.npy"),
+        (["x_0", "x_100", "x_300"], r"Shard 200 is missing between .*x_100\.npy"),
         (["x_0", "x_01", "x_1"], "Shard 1 is repeated"),
         (["a", "b", "c"], r"--column\): a, b, c\. To join files, give a pattern"),
     ],
@@ -136,6 +140,48 @@ def test_ways_to_number_shards(tmp_path, names, message):
         refused(tmp_path, message)
     else:
         np.testing.assert_array_equal(load_pool(tmp_path), X[:300])
+
+
+def test_a_gap_among_numbered_folders(tmp_path):
+    for i in (0, 1, 3):
+        (tmp_path / f"job_{i}").mkdir()
+        np.save(tmp_path / f"job_{i}/rows.npy", X)
+    refused(tmp_path / "*/rows.npy", r"Shard 2 is missing between .*job_1.* and .*job_3")
+    assert len(load_pool(tmp_path / "job_[01]/rows.npy")) == 1200
+
+
+@pytest.mark.parametrize("words", [("", "", ""), ("-ab", "-cd", "-ef")])
+def test_a_gap_in_one_of_several_series(tmp_path, words):
+    paths = [tmp_path / f"train-0{i}-of-03{word}.parquet" for i, word in enumerate(words)]
+    for path in (*paths, tmp_path / "test-00-of-01.parquet"):
+        pq.write_table(pa.table({"rows": formats.lists(X[:5])}), path)
+    assert len(load_pool(tmp_path)) == 20
+    paths[1].unlink()
+    refused(tmp_path, "Shard 1 is missing between .*train-00")
+
+
+def test_other_arrays_beside_parquet_shards(tmp_path):
+    formats.parquet_folder(tmp_path, X, 300)
+    np.save(tmp_path / "labels", np.arange(600))
+    np.testing.assert_array_equal(load_pool(tmp_path), X)
+    np.save(tmp_path / "map", X[:, :2])
+    refused(tmp_path, "several candidates.*embedding, map")
+    np.testing.assert_array_equal(load_pool(tmp_path, column="embedding"), X)
+    np.testing.assert_array_equal(load_pool(tmp_path, column="map"), X[:, :2])
+
+
+def test_labels_beside_a_pattern_of_shards_do_not_hide_the_metadata(tmp_path):
+    for name, values in {"x_0": X[:1], "x_1": X[1:2], "labels": np.arange(2)}.items():
+        np.save(tmp_path / name, values)
+    (tmp_path / "metadata.csv").write_text("id\na\nb\n")
+    assert list(load_pool(tmp_path / "x_*.npy").metadata["id"]) == ["a", "b"]
+
+
+def test_a_dataframe_of_metadata_keeps_its_index_and_long_ids():
+    frame = pd.DataFrame({"word": ["a", "b"], "id": pd.array([2**60 + 1, None], "Int64")})
+    pd.testing.assert_frame_equal(
+        load_pool(X[:2], metadata=frame.set_index("word")).metadata, frame
+    )
 
 
 def test_metadata_beside_shards_that_have_names_for_numbers(tmp_path):
@@ -203,6 +249,42 @@ def test_a_damaged_zarr_chunk(tmp_path):
     path = formats.zarr_group(tmp_path, X, 100)
     (path / "rows/c/2/0").write_bytes(b"short")
     refused(path, r"rows in .*pool\.zarr")
+
+
+@pytest.mark.parametrize("options", [{}, {"shards": (200, 6)}, {"zarr_format": 2}])
+def test_a_lost_zarr_chunk(tmp_path, options):
+    zarr.create_array(tmp_path / "a", data=X, chunks=(100, 6), **options)
+    np.testing.assert_array_equal(load_pool(tmp_path / "a"), X)
+    lost = tmp_path / "a" / ("2.0" if "zarr_format" in options else "c/2/0")
+    lost.unlink()
+    refused(tmp_path / "a", f"{re.escape(str(lost))} is missing")
+    assert load_pool(zarr.open(tmp_path / "a")).shape == X.shape
+
+
+@pytest.mark.parametrize("chunks", [None, (100, 6)])
+def test_an_unfinished_hdf5_dataset(tmp_path, chunks):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        rows = file.create_dataset("rows", X.shape, X.dtype, chunks=chunks)
+        if chunks:
+            rows[:500] = X[:500]
+    refused(tmp_path / "a.h5", r"rows in .*a\.h5 was never written")
+
+
+@pytest.mark.parametrize("store", [formats.npy, formats.parquet, formats.text])
+def test_rows_that_were_read_cannot_change_the_pool(tmp_path, store):
+    pool = load_pool(store(tmp_path, X, 100))
+    with pytest.raises(ValueError, match="read-only"):
+        np.asarray(pool)[:] = 0
+    np.array(pool)[:] = 0
+    np.testing.assert_array_equal(pool, X)
+
+
+def test_a_view_gives_only_its_own_rows(folder):
+    view = load_pool(folder)[10:20]
+    np.testing.assert_array_equal(view.take([-1]), X[[19]])
+    np.testing.assert_array_equal(view.read(slice(5, 50)), X[15:20])
+    with pytest.raises(IndexError, match="Row 15 is outside a pool of 10 rows"):
+        view.take([15])
 
 
 def test_several_candidates_are_listed(tmp_path):
@@ -274,5 +356,8 @@ def test_what_is_no_pool(tmp_path):
         np.save(file, X)
         np.save(file, X)
     refused(tmp_path / "b.npy", "more than one array")
+    with pytest.raises(ValueError, match=r"X is the path a\.npy.*load_pool"):
+        KCenterSelector(2).fit("a.npy")
+    refused(dd.from_pandas(pd.DataFrame(X), 2), "to_dask_array")
     refused(X, "only one array", column="rows")
     refused(X, "for CSV and TSV files only", id_column=0)
