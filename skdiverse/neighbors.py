@@ -1,6 +1,7 @@
 """Nearest rows and duplicates in pools of any size."""
 
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, Self
 
@@ -111,7 +112,8 @@ class NeighborSearch(BaseEstimator):
             if is_exact:
                 check_finite(pool)
             else:
-                folder = None if self.index_path is None else Path(self.index_path).absolute()
+                path = self.index_path
+                folder = None if path is None else Path(path).expanduser().absolute()
                 seed = draw_seed(generator(self.random_state))
                 index = SavedIndex(pool, check_count(self.n_trees, "n_trees"), seed, folder)
         validate_data(self, X, skip_check_array=True)
@@ -227,10 +229,14 @@ def find_duplicates(
     >>> find_duplicates(X, reference=[[9.0], [5.0]])
     array([-1,  1, -1,  1])
     """
-    pool, threshold = as_pool(X).under(metric), check_number(threshold, "threshold")
+    pool, threshold = as_pool(X), check_number(threshold, "threshold")
     with threads(n_jobs), verbosity(verbose):
         if reference is None:
-            return representatives(pool, threshold)
-        other = as_pool(reference, "reference").under(metric)
+            return representatives(pool.under(metric), threshold)
+        other = as_pool(reference, "reference")
         check_same_space(other.attrs, other.shape[1], "reference", pool, "X")
-        return matches(pool, other, threshold)
+        if metric == "cosine" and pool.empty.dtype != other.empty.dtype:
+            # Equal rows stay equal only if they are scaled at one precision.
+            widen = methodcaller("astype", np.float64, copy=False)
+            pool, other = pool.transformed(widen), other.transformed(widen)
+        return matches(pool.under(metric), other.under(metric), threshold)

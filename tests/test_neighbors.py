@@ -241,3 +241,9 @@ def test_duplicates_under_cosine_and_between_sparse_and_dense():
     assert find_duplicates(rows, metric="cosine").tolist() == [0, 1, 0]
     assert find_duplicates(sparse.csr_array(rows), rows[::-1]).tolist() == [2, 1, 0]
     assert find_duplicates(rows, sparse.csr_array(rows[1:])).tolist() == [-1, 0, 1]
+
+
+def test_equal_rows_at_two_precisions_are_duplicates_under_cosine():
+    rows = np.random.default_rng(0).normal(size=(40, 6)).astype(np.float32)
+    for pair in ((rows, rows.astype(float)), (rows.astype(float), rows)):
+        np.testing.assert_array_equal(find_duplicates(*pair, metric="cosine"), np.arange(40))
