@@ -20,13 +20,22 @@ from skdiverse.cli import main
 from skdiverse.datasets import load_pool, make_gmm_pool
 from skdiverse.decomposition import StreamingPCA
 from skdiverse.neighbors import NeighborSearch, find_duplicates
+from tests.block_functions import count_visits, refresh_or_die
 from tests.cluster import local_cluster
 from tests.datasets import formats
 
-X = make_gmm_pool(3000, n_clusters=12, n_features=16, tail=1, random_state=0)[0].astype("f2")
-X[2900:] = X[:100]
+# Just more rows than k-center's shortlist holds at this width, so that it needs several rounds.
+X = make_gmm_pool(640, n_clusters=12, n_features=32, tail=1, random_state=0)[0].astype("f2")
+X[-20:] = X[:20]
 Y = X[:, :2].astype(float)
-SOME = np.arange(0, len(X), 50)
+SOME = np.arange(0, len(X), 16)
+CHUNK = 250
+# Chunks that are read row by row, and chunks that are kept. A plain HDF5 dataset has none.
+STORED = [
+    (store, size)
+    for store in formats.FILES + formats.ARRAYS
+    for size in ([128] if store is formats.hdf5 else [128, 301])
+]
 
 
 @pytest.fixture(autouse=True)
@@ -86,40 +95,40 @@ def assert_same_answers(rows, dtype=np.float16):
         np.testing.assert_array_equal(found, expected, err_msg=repr(name))
 
 
-@pytest.mark.parametrize("size", [500, 1301])
-@pytest.mark.parametrize("store", formats.FILES + formats.ARRAYS)
+@pytest.mark.parametrize(("store", "size"), STORED)
 def test_every_kind_of_pool_gives_the_answers_of_the_array(tmp_path, store, size):
     stored = store(tmp_path, X, size)
     rows = stored if store in formats.ARRAYS else load_pool(stored)
     assert_same_answers(rows, np.float64 if store is formats.text else np.float16)
 
 
+def test_two_clusters_run_side_by_side(client):
+    """As they do when the tests are shared among processes."""
+    with local_cluster(n_workers=0) as other:
+        assert other.scheduler_info()["id"] != client.scheduler_info()["id"]
+
+
 def test_files_on_a_cluster_give_the_answers_of_the_array(tmp_path, client):
-    assert_same_answers(load_pool(formats.shards(tmp_path, X, 700), scheduler=client))
+    assert_same_answers(load_pool(formats.shards(tmp_path, X, CHUNK), scheduler=client))
 
 
 def test_a_dask_array_on_a_cluster_gives_the_answers_of_the_array(client):
     with Client(client.scheduler.address):
-        assert_same_answers(da.from_array(X, chunks=(1301, 16)))
+        assert_same_answers(da.from_array(X, chunks=(301, 32)))
 
 
 @pytest.mark.parametrize("store", [*formats.FILES, formats.dask_array])
 def test_workers_open_every_kind_of_pool(tmp_path, client, store):
-    stored = store(tmp_path, X, 200)
+    stored = store(tmp_path, X, 128)
     rows = load_pool(2 * stored / 2 if store is formats.dask_array else stored, scheduler=client)
     selector = skd.KCenterSelector(20, random_state=0)
     np.testing.assert_array_equal(selector.fit(rows[::-1]).order_, selector.fit(X[::-1]).order_)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(rows)), X)
 
 
-def count_visits(block, state):
-    visits = state[0] + 1
-    return (visits,), (os.getpid(), visits.max(), block.take(slice(0, len(block))))
-
-
 @pytest.mark.parametrize("store", [formats.npy, formats.dask_array])
 def test_passes_run_on_the_workers_and_state_stays_there(tmp_path, client, store):
-    rows = load_pool(store(tmp_path, X, 700), scheduler=client.scheduler.address)
+    rows = load_pool(store(tmp_path, X, CHUNK), scheduler=client.scheduler.address)
     states = rows.split(np.zeros(len(X)))
     for sweep in (1, 2, 3):
         processes, visits, values = zip(*rows.sweep(count_visits, states), strict=True)
@@ -137,25 +146,25 @@ def test_large_parcels_travel_as_futures(client, monkeypatch):
 
 
 def test_a_workers_error_names_the_row(client):
-    rows = da.from_array(X, chunks=700)
-    rows[2345, 3] = np.nan
-    with pytest.raises(ValueError, match="Row 2345 of X contains NaN"):
+    rows = da.from_array(X, chunks=CHUNK)
+    rows[345, 3] = np.nan
+    with pytest.raises(ValueError, match="Row 345 of X contains NaN"):
         skd.KCenterSelector(5).fit(load_pool(rows, scheduler=client))
 
 
 def test_a_dask_array_whose_length_is_not_yet_known():
-    rows = da.from_array(X, chunks=(700, 16))
+    rows = da.from_array(X, chunks=(CHUNK, 32))
     np.testing.assert_array_equal(load_pool(rows[rows[:, 0] > 0]), X[X[:, 0] > 0])
 
 
 def test_cross_validation_splits_a_pool(tmp_path):
     subset = skd.SubsetEstimator(skd.KCenterSelector(40, random_state=0), Ridge())
     scores = partial(cross_val_score, make_pipeline(StreamingPCA(8), subset), y=Y, cv=2)
-    np.testing.assert_array_equal(scores(load_pool(formats.shards(tmp_path, X, 700))), scores(X))
+    np.testing.assert_array_equal(scores(load_pool(formats.shards(tmp_path, X, CHUNK))), scores(X))
 
 
 def test_the_command_line_takes_a_scheduler_and_writes_ids(tmp_path, client):
-    folder, picks = formats.shards(tmp_path, X, 700), tmp_path / "picks.csv"
+    folder, picks = formats.shards(tmp_path, X, CHUNK), tmp_path / "picks.csv"
     options = ["--scheduler", client.scheduler.address, "--method", "k-center", "--seed", "0"]
     before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
     assert main(["select", str(folder), "-n", "20", "-o", str(picks), *options]) == 0
@@ -166,25 +175,14 @@ def test_the_command_line_takes_a_scheduler_and_writes_ids(tmp_path, client):
     assert written == [(row, f"item {row}") for row in order]
 
 
-def refresh_or_die(fuse, *arguments):
-    """The first worker to reach a later round, and so to hold state, dies on the spot."""
-    if isinstance(arguments[-1], kcenter._Bounds):
-        try:
-            fuse.unlink()
-            os._exit(1)
-        except FileNotFoundError:
-            pass
-    return kcenter._refresh(*arguments)  # the workers' own, which is not patched
-
-
 @pytest.mark.parametrize("store", [formats.shards, formats.dask_array])
 def test_killing_a_worker_in_mid_fit_changes_nothing(tmp_path, monkeypatch, client, store):
-    selector, fuse = skd.KCenterSelector(300, random_state=0), tmp_path / "fuse"
+    selector, fuse = skd.KCenterSelector(530, random_state=0), tmp_path / "fuse"
     expected = selector.fit(X).order_
     client.wait_for_workers(2)
     workers = set(client.run(os.getpid).values())
     fuse.touch()
     monkeypatch.setattr(kcenter, "_refresh", partial(refresh_or_die, fuse))
-    found = selector.fit(load_pool(store(tmp_path, X, 700), scheduler=client)).order_
+    found = selector.fit(load_pool(store(tmp_path, X, CHUNK), scheduler=client)).order_
     assert not workers <= set(client.run(os.getpid).values())
     np.testing.assert_array_equal(found, expected)
