@@ -58,7 +58,9 @@ class CsvSource(ArraySource):
                 cells += [line.cells[i].strip() for line in lines]
         super().__init__(scratch.map((size // top.nbytes, len(top)), np.float64))
         if (texts or not is_whole.all()) and _ends_with_totals(self.array):
-            raise ValueError(f"Line {lines[-1].number} of {path} totals the others. Delete it.")
+            raise ValueError(
+                f"Line {lines[-1].number} of {path} totals or averages the others. Delete it."
+            )
         if not layout.is_list and "none" not in _as_list(id_column):
             if id_column is None:
                 layout.refuse_possible_ids(self.array, is_whole, varies)
@@ -207,7 +209,10 @@ def _is_numeric(cells: Sequence[str]) -> bool:
 def _ends_with_totals(rows: np.ndarray) -> bool:
     with np.errstate(invalid="ignore", over="ignore"):
         totals = rows[:-1].sum(axis=0)
-    return len(rows) > 2 and bool(totals.any()) and np.allclose(rows[-1], totals, 1e-4, 0)
+    if len(rows) <= 2 or not totals.any():
+        return False
+    is_mean = np.allclose(rows[-1] * (len(rows) - 1), totals, 1e-4, 0) and (rows != rows[0]).any()
+    return bool(is_mean or np.allclose(rows[-1], totals, 1e-4, 0))
 
 
 def _as_list(id_column: IdColumns) -> list[str | int]:

@@ -187,6 +187,11 @@ def test_fit_transform_gives_the_container_of_transform_with_the_index():
     pd.testing.assert_frame_equal(chosen, frame.iloc[selector.indices_])
 
 
+def test_a_path_in_place_of_rows_names_load_pool():
+    with pytest.raises(ValueError, match="load_pool"):
+        RandomSelector().fit("pool.npy")
+
+
 def test_dropping_labelled_rows_warns():
     with pytest.warns(DroppedRowsWarning, match="SubsetEstimator"):
         RandomSelector(5).fit_transform(X, LABELS)
