@@ -25,9 +25,9 @@ class Batch(NamedTuple):
     pool : int
         From 1, as on the page and in the manifest.
     prototype : int
-        The row of the pool's prototype. It is among ``rows`` in the pool's first batch.
+        The row of the pool's prototype. It is up for review in the pool's first batch.
     rows : list of int
-        Rows of the study's pool.
+        Rows of the study's pool. `Review.pending` lists only those that are not decided yet.
     """
 
     round: int
@@ -88,12 +88,12 @@ class Review:
         return Batch(round, pool, int(rows[self.offers.prototype[pool - 1]]), rows[lines].tolist())
 
     def pending(self) -> list[Batch]:
-        """Every batch with an image that is not decided yet."""
-        decided = self.verdicts().decided
+        """What is left to decide. After a rebuild, that may be only a part of a batch."""
+        is_open, rows = ~self.verdicts().decided, self.offers.row
         return [
-            self.batch(round, pool + 1)
+            self.batch(round, pool + 1)._replace(rows=rows[lines[is_open[lines]]].tolist())
             for (round, pool), lines in self.offers.batches.items()
-            if not decided[lines].all()
+            if is_open[lines].any()
         ]
 
     def decide(
@@ -103,10 +103,10 @@ class Review:
         reviewer: str,
         reject: Collection[int] = (),
         flag: bool = False,
-        crops: Mapping[int, Sequence[int]] | None = None,
+        crops: Mapping[int, Sequence[int] | None] | None = None,
         overrule: bool = False,
     ) -> None:
-        """Accept a batch, but for the rows in ``reject``. It is on disk when this returns.
+        """Accept ``batch.rows``, but for those in ``reject``. It is on disk when this returns.
 
         Parameters
         ----------
@@ -118,13 +118,15 @@ class Review:
         flag : bool, default=False
             Reject the prototype, and make its pool the first to go if an anchor claims its slot.
         crops : dict, optional
-            ``{row: (x, y, size)}``, in pixels of the upright image.
+            ``{row: (x, y, size)}``, in pixels of the upright image. Other rows keep their crops,
+            unless they are given None.
         overrule : bool, default=False
             Replace another reviewer's different decision. Without it, that is an error.
         """
         lines, crops = self.lines(batch.round, batch.pool), crops or {}
-        rows = self.offers.row[lines].tolist()
-        if strays := {*reject, *crops, *batch.rows, *([batch.prototype] * flag)} - set(rows):
+        ids = dict(zip(self.offers.row[lines].tolist(), self.offers.image_id[lines], strict=True))
+        rows = {*batch.rows, *([batch.prototype] * flag)}
+        if strays := (rows - set(ids)) | ({*reject, *crops} - rows):
             raise ValueError(
                 f"Row {strays.pop()} is not up for review in pool {batch.pool}, "
                 f"round {batch.round}."
@@ -132,12 +134,15 @@ class Review:
         values: dict[int, dict[str, Any]] = {row: {"accept": row not in reject} for row in rows}
         if flag:
             values[batch.prototype] = {"accept": False, "flag": True}
-        for row, crop in crops.items():
-            values[row]["crop"] = Crop.checked(crop)
-        images = self.offers.image_id[lines].tolist()
-        by_image = dict(zip(images, values.values(), strict=True))
+        images = [ids[row] for row in values]
         try:
-            self.store.record(TASK, by_image, reviewer, overrule=overrule)
+            with self.store.transaction():
+                saved = {i: one.value for i, one in self.store.decisions(TASK, images).items()}
+                for row, value in values.items():
+                    crop = crops.get(row, saved.get(ids[row], {}).get("crop"))
+                    value |= {} if crop is None else {"crop": Crop.checked(crop)}
+                by_image = dict(zip(images, values.values(), strict=True))
+                self.store.record(TASK, by_image, reviewer, overrule=overrule)
         except ConflictError:
             others = {one.reviewer for one in self.store.decisions(TASK, images).values()}
             raise ConflictError(

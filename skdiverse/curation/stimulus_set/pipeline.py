@@ -14,7 +14,7 @@ from skdiverse._engine.threads import threads
 from skdiverse.curation.stimulus_set import pairs, wording
 from skdiverse.curation.stimulus_set.assignment import Supply, find_supply, with_loans
 from skdiverse.curation.stimulus_set.captions import Classifier
-from skdiverse.curation.stimulus_set.decisions import Review
+from skdiverse.curation.stimulus_set.decisions import TASK, Review
 from skdiverse.curation.stimulus_set.export import Export, versions
 from skdiverse.curation.stimulus_set.inputs import Inputs
 from skdiverse.curation.stimulus_set.offers import Offers
@@ -147,6 +147,8 @@ class StimulusSet:
                 notes = self._resume(inputs, rebuild)
                 stages = Stages(inputs, self._project, self._flag_captions, self.verbose)
                 stages.catch_up()
+                if rebuild:
+                    notes += self._unused_decisions()
                 return self._advance(stages, skip_review, notes)
 
     def _resume(self, inputs: Inputs, rebuild: bool) -> list[str]:
@@ -160,10 +162,22 @@ class StimulusSet:
                 )
             moved = project.supersede([*EXPORTS, *PAIR_SHEETS, "stages"])
             notes.append(f"The earlier results are now in {moved}.")
+        is_rephrased = project.has("round-1") and project.study().criteria != self.study.criteria
+        if is_rephrased and (n_decided := self.review().verdicts().decided.sum()):
+            notes.append(f"{n_decided:,} decisions stand that were made under other criteria.")
         project.save_study(self.study)
         if not project.has("prototypes-1"):
             project.write_json("stages/inputs.json", {"inputs": identity, "versions": versions()})
         return notes
+
+    def _unused_decisions(self) -> list[str]:
+        review = self.review()
+        n_saved, n_used = review.store.count(TASK), int(review.verdicts().decided.sum())
+        note = (
+            f"{n_used:,} of {n_saved:,} saved decisions apply. The others are kept, but no "
+            "candidate has their image's embedding and file name."
+        )
+        return [note] if n_used < n_saved else []
 
     def _advance(self, stages: Stages, skip_review: bool, notes: list[str]) -> Status:
         study, space = self.study, stages.inputs.space
@@ -190,7 +204,7 @@ class StimulusSet:
                 if not supply.n_missing(study.n_unique):
                     break
             if not n_new or not rounds_left:
-                raise self._shortfall(supply, can_grow=bool(n_new))
+                raise self._shortfall(supply, can_grow=bool(n_new), any_rejected=not accepted.all())
             stages.add_generation(further)
             notes.append(
                 f"Images missing: {n_missing:,}. A further ED round added {n_new:,} pools."
@@ -247,18 +261,23 @@ class StimulusSet:
         others = [name for name in EXPORTS[1:] if (folder / name).exists()]
         return Status(True, 0, "\n".join([*lines, f"Beside it: {', '.join(others)}."]))
 
-    def _shortfall(self, supply: Supply, can_grow: bool) -> PoolExhaustedError:
+    def _shortfall(self, supply: Supply, can_grow: bool, any_rejected: bool) -> PoolExhaustedError:
         study, n_full = self.study, len(supply.full)
         n_pools = max(study.n_unique - n_full, 0)
         cause = f"{n_full:,} of {study.n_unique:,} pools have an accepted image for everyone"
         if supply.n_shared_missing:
             cause += f", and {supply.n_shared_missing:,} shared slots are empty"
+        if not can_grow:
+            cause += (
+                ". Every image that was not offered is excluded, near one to avoid, or within "
+                "duplicate_distance or min_distance of one in use"
+            )
         more = [*study.top_up, 2 * max(n_pools, supply.n_shared_missing)]
         remedies = [
             f"add an ED round with top_up = {more}"
             if can_grow
             else "add images to the pool and rebuild, which keeps the decisions",
-            "accept more images in review",
+            *["accept more images in review"] * any_rejected,
         ]
         if not supply.n_shared_missing and n_full + study.n_shared:
             remedies.append(
@@ -267,6 +286,6 @@ class StimulusSet:
             )
         return PoolExhaustedError(
             f"{supply.n_missing(study.n_unique):,} images are missing after every top-up: {cause}. "
-            f"Either {'; or '.join(remedies)}.",
+            f"To go on, {'; or '.join(remedies)}.",
             n_full,
         )

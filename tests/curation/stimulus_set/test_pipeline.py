@@ -106,6 +106,13 @@ def test_a_shortfall_says_what_would_supply_it_and_each_remedy_works(tmp_path, a
     check_set(stimuli)
 
 
+def test_a_shortfall_from_copies_names_them_and_not_the_review(tmp_path):
+    study = bare_study(tmp_path, np.repeat(cloud(10), 9, axis=0))
+    with pytest.raises(PoolExhaustedError, match="within duplicate_distance") as caught:
+        StimulusSet(study, tmp_path / "p").run(skip_review=True)
+    assert "in review" not in str(caught.value)
+
+
 @pytest.mark.parametrize("counts", [{}, {"n_shared": 0}, {"n_unique": 0}, {"participants": 1}])
 def test_a_pool_with_no_image_to_spare_is_enough(tmp_path, counts):
     study = bare_study(tmp_path, **counts)

@@ -20,6 +20,7 @@ from tests.curation.stimulus_set.studies import (
     cloud,
     finish,
     image_study,
+    review_all,
 )
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -72,6 +73,37 @@ def test_decisions_follow_their_images_into_a_changed_pool(tmp_path):
     assert np.array_equal(accepted[decided], review.offers.row[decided] % 2 == 1)
 
 
+@pytest.mark.parametrize("reviewer", ["script", "someone else"])
+def test_deciding_what_is_pending_after_a_rebuild_keeps_earlier_decisions(tmp_path, reviewer):
+    study = bare_study(tmp_path, cloud(150))
+    stimuli = StimulusSet(study, tmp_path / "p")
+    stimuli.run()
+    review = stimuli.review()
+    for batch in review.pending():
+        crops = {batch.prototype: (1, 2, 3)}
+        review.decide(batch, reviewer=reviewer, reject=batch.rows[1::2], crops=crops)
+    earlier = review.store.values("stimulus")
+
+    stimuli = StimulusSet(study | {"seed": 1}, tmp_path / "p")
+    status = stimuli.run(rebuild=True)
+    assert f"{90 - status.n_pending} of 90 saved decisions apply" in str(status)
+    assert sum(len(batch.rows) for batch in stimuli.review().pending()) == status.n_pending > 0
+    review_all(stimuli)
+    assert earlier.items() <= review.store.values("stimulus").items()
+
+
+def test_deciding_again_keeps_a_crop_until_it_is_taken_away(tmp_path):
+    stimuli = StimulusSet(bare_study(tmp_path), tmp_path / "p")
+    stimuli.run()
+    review = stimuli.review()
+    batch = review.batch(1, 1)
+    review.decide(batch, reviewer="script", crops={batch.prototype: (1, 2, 3)})
+    review.decide(batch, reviewer="script", reject=batch.rows[-1:])
+    assert review.verdicts().crops == {0: (1, 2, 3)}
+    review.decide(batch, reviewer="script", crops={batch.prototype: None})
+    assert review.verdicts().crops == {}
+
+
 @pytest.mark.parametrize("name", ["pool", "avoid"])
 def test_a_change_to_one_unused_row_of_a_large_pool_is_seen(tmp_path, name):
     X = cloud(140_000, 1, width=3)
@@ -121,7 +153,9 @@ def test_a_later_setting_makes_a_new_export_and_keeps_the_old(tmp_path):
     study = bare_study(tmp_path)
     finish(study, tmp_path / "p")
     written = (tmp_path / "p/manifest.csv").stat().st_mtime_ns
-    assert StimulusSet(study | {"criteria": ["Outdoors"]}, tmp_path / "p").run().done
+    status = StimulusSet(study | {"criteria": ["Outdoors"]}, tmp_path / "p").run()
+    assert status.done
+    assert "90 decisions stand that were made under other criteria" in str(status)
     assert (tmp_path / "p/manifest.csv").stat().st_mtime_ns == written
 
     stimuli = StimulusSet(study | {"unique_repetitions": 2}, tmp_path / "p")
