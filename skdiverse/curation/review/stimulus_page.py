@@ -4,7 +4,6 @@ import threading
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from flask import Blueprint, abort, render_template, request
 
 from skdiverse._engine.images import image_root
@@ -39,6 +38,7 @@ class _Desk:
             read_texts(pool, rows, what) for what in ("path", "caption", "url")
         )
         self.line_of = {image: line for line, image in enumerate(self.offers.image_id.tolist())}
+        self.n_flagged = self.offers.per_pool(self.offers.is_caption_flagged)
         self.open = {(batch.round, batch.pool) for batch in self.review.pending()}
 
     def ids(self, key: Key) -> list[int]:
@@ -60,10 +60,15 @@ class _Desk:
     def _is_decided(self, key: Key) -> bool:
         return len(self.store.decisions(TASK, self.ids(key))) == len(self.ids(key))
 
+    def last_decided(self, key: Key) -> str:
+        decisions = self.store.decisions(TASK, self.ids(key)).values()
+        return max((decision.time for decision in decisions), default="")
+
     def describe(self, key: Key) -> dict[str, Any]:
         offers, lines = self.offers, self.review.lines(*key)
         prototype = offers.prototype[key[1] - 1]
         shown = [prototype, *lines[lines != prototype]]
+        seen = self.last_decided(key)  # first, so that it never vouches for more than is shown
         decisions = self.store.decisions(TASK, offers.image_id[shown].tolist())
         images = []
         for line in shown:
@@ -83,12 +88,13 @@ class _Desk:
                     "fixed": bool(line == prototype != lines[0]),  # shown for comparison only
                 }
             )
-        n_flagged = int(np.count_nonzero(offers.is_caption_flagged[lines]))
+        n_flagged = int(self.n_flagged[key[1] - 1])
         return {
             "round": key[0],
             "pool": key[1],
             "images": images,
             "warning": n_flagged if n_flagged > self.study.max_flagged else 0,
+            "seen": seen,
             "decidedBy": sorted({decisions[i].reviewer for i in self.ids(key) if i in decisions}),
         }
 
@@ -152,8 +158,9 @@ def open_page(folder: Path) -> Page | None:
                 reviewer=reviewer(),
                 reject={row for row, mark in marks.items() if mark.get("rejected")},
                 flag=bool(marks.get(batch.prototype, {}).get("flagged")),
-                crops={row: mark["crop"] for row, mark in marks.items() if mark.get("crop")},
-                overrule=field("overrule", bool),
+                crops={row: mark.get("crop") for row, mark in marks.items()},
+                # Decisions are overruled only by someone who was shown them.
+                overrule=field("seen", str) == current.last_decided(key),
             )
             current.open.discard(key)
             return current.progress()
@@ -166,7 +173,7 @@ def open_page(folder: Path) -> Page | None:
             lines = [current.line_of[image] for image in values if image in current.line_of]
             offers = current.offers
             keys = sorted({(int(offers.round[i]), int(offers.pool[i]) + 1) for i in lines})
-            if values and not keys:  # raising rolls the undo back
+            if len(lines) < len(values) or len(keys) > 1:  # raising rolls the undo back
                 raise ConflictError("Your last decision is about images from before the rebuild.")
             current.open.update(keys)
             if keys:

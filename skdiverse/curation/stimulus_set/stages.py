@@ -77,7 +77,7 @@ class Stages:
             saved = project.load(name)
             offered.add(int(saved["generation"]))
             if changes := self._annotations(saved):
-                project.save(name, saved | changes)
+                self._save_round(name, saved | changes)
         n_pools = 0
         for number, generation in enumerate(self.generations, 1):
             rows = generation["rows"]
@@ -188,9 +188,12 @@ class Stages:
             "generation": generation,
         }
         offered |= self._annotations(offered)
-        for name in PAIR_SHEETS:
-            (self.project.folder / name).unlink(missing_ok=True)
-        self.project.save(f"round-{len(self.project.numbered('round')) + 1}", offered)
+        self._save_round(f"round-{len(self.project.numbered('round')) + 1}", offered)
+
+    def _save_round(self, name: str, offered: Arrays) -> None:
+        for sheet in PAIR_SHEETS:  # they show the candidates that carry no warning
+            (self.project.folder / sheet).unlink(missing_ok=True)
+        self.project.save(name, offered)
 
     def _annotations(self, saved: Arrays) -> dict[str, Any]:
         """The marks that a round lacks, or has from other settings."""

@@ -4,15 +4,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 from skdiverse.curation.review.server import create_app
 from skdiverse.curation.stimulus_set import StimulusSet
-from tests.curation.pools import blotches
+from tests.curation.pools import blotches, write_pool
 from tests.curation.review.serving import running_server
 from tests.curation.stimulus_set.conftest import no_report  # noqa: F401
-from tests.curation.stimulus_set.studies import image_study, review_all
+from tests.curation.stimulus_set.studies import cloud, image_study, review_all
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -35,11 +36,11 @@ def poster(app, name):
     return post
 
 
-def decide(post, batch, rejected=False, overrule=False):
+def decide(post, batch, rejected=False):
     images = {
         image["id"]: {"rejected": rejected} for image in batch["images"] if not image["fixed"]
     }
-    return post("decide", batch=[batch["round"], batch["pool"]], images=images, overrule=overrule)
+    return post("decide", batch=[batch["round"], batch["pool"]], images=images, seen=batch["seen"])
 
 
 def test_five_reviewers_at_once_decide_each_pool_once(tmp_path):
@@ -75,6 +76,26 @@ def test_a_conflict_and_bad_requests_change_nothing(tmp_path):
     assert stimuli.review().verdicts().accepted.tolist() == [True] * 10 + [False] * 80
 
 
+def test_only_decisions_that_were_shown_are_overruled(tmp_path):
+    stimuli = started(tmp_path)
+    app = create_app(tmp_path / "p", "t")
+    first, second, third = (poster(app, name) for name in ("first", "second", "third"))
+    decide(first, first("next", held=[]).json["batches"][0])
+    [shown] = app.test_client().get("/pools/pool?number=1&token=t").json["batches"]
+    assert decide(second, shown, rejected=True).status_code == 200
+    assert decide(third, shown).status_code == 409
+    assert not stimuli.review().verdicts().accepted.any()
+
+
+def test_undo_does_not_reach_images_that_a_rebuild_moved_off_the_screen(tmp_path):
+    stimuli = started(tmp_path)
+    review_all(stimuli)
+    earlier = stimuli.review().store.values("stimulus")
+    StimulusSet(stimuli.study.as_settings() | {"n_candidates": 4}, tmp_path / "p").run(rebuild=True)
+    assert poster(create_app(tmp_path / "p", "t"), "script")("undo").status_code == 409
+    assert stimuli.review().store.values("stimulus") == earlier
+
+
 def test_a_running_server_sees_a_scripts_decisions_and_the_next_round(tmp_path):
     stimuli = started(tmp_path)
     post = poster(create_app(tmp_path / "p", "t"), "first")
@@ -93,6 +114,20 @@ def test_more_than_ten_flagged_captions_give_a_warning(tmp_path, n_flagged, warn
     StimulusSet.open(tmp_path / "p", flag_captions=lambda texts: [t in unsafe for t in texts]).run()
     batches = poster(create_app(tmp_path / "p", "t"), "first")("next", held=[]).json["batches"]
     assert [batch["warning"] for batch in batches] == [warning, 0, 0]
+
+
+def test_a_warning_covers_the_pools_later_rounds_and_the_sheet_of_pairs(tmp_path):
+    stimuli = started(tmp_path, {"caption": list(map(str, range(400)))})
+    sheet = tmp_path / "p" / "closest-pairs.html"
+    assert b"base64" in sheet.read_bytes()
+    unsafe = set(map(str, stimuli.review().offers.row))
+    stimuli = StimulusSet.open(tmp_path / "p", flag_captions=lambda ts: [t in unsafe for t in ts])
+    stimuli.run()
+    assert b"base64" not in sheet.read_bytes()
+    review_all(stimuli, lambda batch: batch.rows)
+    stimuli.run()
+    batch = poster(create_app(tmp_path / "p", "t"), "first")("next", held=[]).json["batches"][0]
+    assert (batch["round"], batch["warning"]) == (2, 10)
 
 
 def wait_for_pool(page, pool):
@@ -166,6 +201,34 @@ def test_from_image_files_through_the_page_to_hdf5(tmp_path, page):
     original = blotches(batches[0].prototype)
     assert np.array_equal(pixels, np.asarray(original)[13:33, 25:45])
     assert not np.array_equal(pixels, original.crop((4, 0, 44, 40)).resize((20, 20), Image.LANCZOS))
+
+
+def test_file_names_stay_text_in_the_page_and_the_manifest(tmp_path, page):
+    names = ["=SUM(1,2).png", "@é 'a';b.png", "-&lt;b&gt; #%41.png", "007", "{{ 1 }}.png"]
+    # Windows allows no such file, but the metadata of a pool may still name one.
+    missing = f"{MARKUP}.png"
+    pool = write_pool(tmp_path / "pool", cloud(6), {"path": [*names, missing]})
+    for seed, name in enumerate(names):
+        blotches(seed).save(pool / name, "PNG")
+    counts = {"participants": 5, "n_shared": 0, "n_unique": 1, "n_prototypes": 1}
+    stimuli = StimulusSet({"pool": pool, **counts, "image_size": 8}, tmp_path / "p")
+    stimuli.run()
+
+    with running_server(tmp_path / "p") as server:
+        page.goto(f"{server.url}&reviewer=first")
+        wait_for_pool(page, 1)
+        for i, row in enumerate(stimuli.review().pending()[0].rows):
+            page.locator(".tile").nth(i).click(button="right")
+            assert page.text_content("#name-line").split(" · ")[0] == [*names, missing][row]
+            assert page.locator("main b, main img[onerror]").count() == 0
+        page.keyboard.press("Enter")
+        page.wait_for_selector("text=Every pool is reviewed")
+
+    assert stimuli.run().done
+    assert stimuli.manifest.sort_values("row")["path"].tolist() == names
+    table = pd.read_csv(tmp_path / "p" / "manifest.csv", dtype={"path": str}).sort_values("row")
+    assert table["path"].tolist() == [f"'{name}" for name in names[:3]] + names[3:]
+    assert "<b>" not in (tmp_path / "p" / "closest-pairs.html").read_text("utf-8")
 
 
 def test_a_flagged_pool_is_not_even_fetched_until_it_is_asked_for(tmp_path, page):

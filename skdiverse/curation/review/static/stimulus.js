@@ -185,10 +185,8 @@ function submit(rejectAll) {
   }
   const mark = (image) => ({ rejected: rejectAll || isRejected(image), flagged: image.flagged, crop: image.crop });
   const images = Object.fromEntries(decidable(batch).map((image) => [image.id, mark(image)]));
-  // Decisions are overruled only by someone who was shown them.
-  const overrule = batch.decidedBy.length > 0;
   unsent.add(nameOf(batch));
-  save("decide", { batch: [batch.round, batch.pool], images, overrule })
+  save("decide", { batch: [batch.round, batch.pool], images, seen: batch.seen })
     .finally(() => {
       unsent.delete(nameOf(batch));
       setTimeout(refill, queue.length > 1 ? SETTLE_MS : 0);
