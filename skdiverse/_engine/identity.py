@@ -16,7 +16,7 @@ _LARGEST = 1e150  # beyond this, squared distances overflow float64
 def fingerprints(pool: Pool, name: str = "X") -> np.ndarray:
     """A 64-bit hash of each row: equal for equal rows, and all but surely different if not.
 
-    Also does the work of `check_finite`.
+    Also does the work of `check_finite`. Saved projects hold these hashes, so they must not change.
     """
     parts = [np.empty(0, np.uint64)]
     for prints, bad in pool.map(partial(_scan_block, pool.is_unit), label="Checking"):
@@ -86,7 +86,7 @@ def _scan_block(is_unit: bool, block: Block) -> tuple[np.ndarray, int | None]:
 
 @cache
 def _keys(n_words: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(2**32, size=(2, n_words), dtype=np.uint32)
+    return tie_keys(np.arange(2 * n_words), 1).astype(np.uint32).reshape(2, n_words)
 
 
 def _hash_rows(rows: Rows, prints: np.ndarray) -> np.ndarray:
