@@ -155,10 +155,13 @@ def _two_levels(pool: Pool, k: int, rng: np.random.Generator) -> Fit:
     n_cells = round(1.5 * k**0.5)
     cells = rough_regions(pool, n_cells, rng)
     frame = cells.frame
-    cell_of = cells.labels(pool)
-    sizes = np.bincount(cell_of, minlength=n_cells)
+    cell_of, squared, _, sizes = _step(pool, cells, np.zeros(len(pool), np.int32), n_sums=0)
+    # Centroids go by size, but a cell far wider than usual holds clusters that each need one.
+    widths = np.bincount(cell_of, squared, n_cells) / np.maximum(sizes, 1)
+    usual = max(float(np.median(squared)), 1e-3 * widths.max(), 1e-30)
+    weights = sizes * np.maximum(widths / (1.25 * usual), 1)
     first = np.minimum(sizes, 1)
-    shares = first + apportion(k - first.sum(), sizes, sizes - first, rng)
+    shares = first + apportion(k - first.sum(), weights, sizes - first, rng)
     start = _seed_cells(pool, frame, members(cell_of, n_cells), shares, rng)
     return _lloyd(pool, Clustering(frame, start, cells), cell_of, _TWO_LEVEL_STEPS, rng)
 
@@ -217,7 +220,7 @@ def _lloyd(
 ) -> Fit:
     frame, inertia = clustering.frame, np.inf
     for step in range(steps):
-        labels, squared, sums, sizes = _step(pool, clustering, cell_of)
+        labels, squared, sums, sizes = _step(pool, clustering, cell_of, clustering.placed.shape[0])
         placed = _means(sums, sizes, clustering.placed)
         previous, inertia = inertia, squared.sum(dtype=float)
         empty = np.flatnonzero(sizes == 0)
@@ -237,11 +240,11 @@ def _lloyd(
 
 
 def _step(
-    pool: Pool, clustering: Clustering, cell_of: np.ndarray
+    pool: Pool, clustering: Clustering, cell_of: np.ndarray, n_sums: int
 ) -> tuple[np.ndarray, np.ndarray, Rows, np.ndarray]:
     """Each row's label and squared distance, and each cluster's sum and size."""
     k = clustering.placed.shape[0]
-    step = partial(_step_block, clustering.frame, clustering.menus, k)
+    step = partial(_step_block, clustering.frame, clustering.menus, n_sums)
     labels, squared, sums = [], [], None
     for block_labels, block_squared, block_sums in pool.map(step, cell_of, label="Clustering"):
         labels.append(block_labels)

@@ -42,6 +42,14 @@ def test_two_levels_come_close_to_full_lloyd(form):
     assert np.mean(clustering.labels(as_pool(form(X))) == nearest) > 0.99
 
 
+def test_rare_clusters_of_a_long_tail_get_centroids():
+    X, _, centers = make_gmm_pool(
+        10_000, n_clusters=150, n_features=64, tail=1.3, random_state=0, return_centers=True
+    )
+    centroids = kmeans(as_pool(X), 300, rng()).clustering.centroids
+    assert len(set(naive.distances(centroids, centers).argmin(axis=1))) >= 145
+
+
 @pytest.mark.parametrize("k", [50, 300])
 def test_a_mass_of_one_repeated_row_does_not_use_up_the_centroids(k):
     X = np.zeros((10_000, 8))

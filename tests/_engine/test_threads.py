@@ -59,9 +59,10 @@ def test_a_child_forked_in_mid_fit_can_fit_and_has_the_users_limit():
     assert [limits for _, limits in found] == [{2}] * 3
 
 
-def test_ctrl_c_stops_a_pass_and_frees_blas():
+def test_ctrl_c_stops_a_pass_and_frees_blas(request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     started = []
-
     with threadpool_limits(2):
         with pytest.raises(KeyboardInterrupt), threads(2):
             for _ in parallel_map(started.append, range(1000)):
