@@ -154,7 +154,7 @@ def image_root(pool: Any) -> Path:
 
 
 def image_paths(pool: Any, rows: Any) -> list[Path]:
-    """Return the image file of each of the pool's `rows`, from the metadata column ``path``."""
+    """Return the image file of each of the given rows, from the metadata column ``path``."""
     column = find_column(pool.metadata_names, "path")
     if column is None:
         raise ValueError(

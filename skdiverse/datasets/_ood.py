@@ -57,6 +57,8 @@ def make_gmm_ood(
     Returns
     -------
     Bunch
+        With these fields.
+
         features : float32 ndarray of shape (n_rows, n_features)
             The training rows in random order, then the new clusters one by one.
         responses : float32 ndarray of shape (n_rows, n_targets)
@@ -128,6 +130,8 @@ def make_embedding_ood(
     Returns
     -------
     Bunch
+        With these fields.
+
         features : float32 ndarray of shape (n_samples, n_features)
             The rows of ``X``, centred and scaled.
         responses : float32 ndarray of shape (n_samples, n_targets)

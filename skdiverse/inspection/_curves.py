@@ -81,7 +81,7 @@ class _CurveDisplay:
         places = np.log(x) if self._x_scale == "log" else x
         kept = [0]
         for i in range(1, len(x)):
-            if places[i] - places[kept[-1]] > 0.09 * np.ptp(places):
+            if places[i] - places[kept[-1]] > 0.15 * np.ptp(places):
                 kept.append(i)
         return x[kept].tolist()
 

@@ -84,6 +84,8 @@ class IsolationSplit(StimulusSplitter):
         Returns
         -------
         Bunch
+            With these fields.
+
             train, test : ndarray
             isolation : ndarray of shape (n_samples,)
                 The percentile of each row's stimulus, from 0 to 100.
