@@ -7,7 +7,11 @@ from skdiverse.selection import STRATEGIES
 SMALL = ["demo", "--rows", "1000", "-n", "60"]
 WITHOUT_EXTRAS = """
 import sys
-sys.modules.update(dict.fromkeys(["matplotlib", "jinja2", "pandas", "pyarrow", "PIL"]))
+class NotInstalled:
+    def find_spec(name, *_):
+        if name in ("matplotlib", "jinja2", "pandas", "pyarrow", "PIL"):
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, NotInstalled)
 from skdiverse.cli import main
 sys.exit(main(sys.argv[1:]))
 """
