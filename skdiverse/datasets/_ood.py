@@ -57,17 +57,17 @@ def make_gmm_ood(
     Returns
     -------
     Bunch
-        With these fields.
+        With these fields:
 
-        features : float32 ndarray of shape (n_rows, n_features)
-            The training rows in random order, then the new clusters one by one.
-        responses : float32 ndarray of shape (n_rows, n_targets)
-        labels : ndarray of shape (n_rows,)
-            The cluster of each row, as a position in ``centers``.
-        centers : float32 ndarray of shape (n_clusters + n_ood_clusters, n_features)
-            The new clusters come last.
-        cv : list of (train, test)
-            A split for each new cluster, all with the same training rows.
+        - ``features``: float32 ndarray of shape (n_rows, n_features). The training rows in random
+          order, then the new clusters one by one.
+        - ``responses``: float32 ndarray of shape (n_rows, n_targets).
+        - ``labels``: ndarray of shape (n_rows,). The cluster of each row, as a position in
+          ``centers``.
+        - ``centers``: float32 ndarray of shape (n_clusters + n_ood_clusters, n_features). The new
+          clusters come last.
+        - ``cv``: list of (train, test). A split for each new cluster, all with the same training
+          rows.
 
     Examples
     --------
@@ -130,22 +130,20 @@ def make_embedding_ood(
     Returns
     -------
     Bunch
-        With these fields.
+        With these fields:
 
-        features : float32 ndarray of shape (n_samples, n_features)
-            The rows of ``X``, centred and scaled.
-        responses : float32 ndarray of shape (n_samples, n_targets)
-        labels : ndarray of shape (n_samples,)
-            The nearest of ``centers`` to each row.
-        centers : ndarray of shape (n_clusters, n_features)
-            The centroids, less any that are nearest to no row.
-        cluster_group : ndarray of shape (n_samples,)
-            The group of each row.
-        cv : list of (train, test)
-            A split for each group, which tests on all of it and trains on all the others.
-        simulate : callable
-            ``simulate(embeddings, random_state=None)`` shows the same teacher a set from outside
-            the pool, and returns a Bunch of its ``features`` and ``responses``.
+        - ``features``: float32 ndarray of shape (n_samples, n_features). The rows of ``X``,
+          centred and scaled.
+        - ``responses``: float32 ndarray of shape (n_samples, n_targets).
+        - ``labels``: ndarray of shape (n_samples,). The nearest of ``centers`` to each row.
+        - ``centers``: ndarray of shape (n_clusters, n_features). The centroids, less any that are
+          nearest to no row.
+        - ``cluster_group``: ndarray of shape (n_samples,). The group of each row.
+        - ``cv``: list of (train, test). A split for each group, which tests on all of it and
+          trains on all the others.
+        - ``simulate``: callable. ``simulate(embeddings, random_state=None)`` shows the same
+          teacher a set from outside the pool, and returns a Bunch of its ``features`` and
+          ``responses``.
 
     Examples
     --------

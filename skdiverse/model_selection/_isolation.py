@@ -84,16 +84,14 @@ class IsolationSplit(StimulusSplitter):
         Returns
         -------
         Bunch
-            With these fields.
+            With these fields:
 
-            train, test : ndarray
-            isolation : ndarray of shape (n_samples,)
-                The percentile of each row's stimulus, from 0 to 100.
-            percentile, mmd_ratio : float
-                The least isolation allowed in the test set, and the split's MMD² as a multiple
-                of the mean MMD² of random splits.
-            percentiles, mmd_ratios : ndarray
-                The same for every split that was tried.
+            - ``train``, ``test``: ndarray.
+            - ``isolation``: ndarray of shape (n_samples,). The percentile of each row's stimulus,
+              from 0 to 100.
+            - ``percentile``, ``mmd_ratio``: float. The least isolation allowed in the test set,
+              and the split's MMD² as a multiple of the mean MMD² of random splits.
+            - ``percentiles``, ``mmd_ratios``: ndarray. The same for every split that was tried.
         """
         pool, rng = self._features(X, y), self._rng()
         widths = self._widths(pool.shape[1])
