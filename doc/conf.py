@@ -29,5 +29,3 @@ sphinx_gallery_conf = {
     "download_all_examples": False,
     "abort_on_example_error": True,
 }
-# Sphinx looks an attribute's name up everywhere, and several classes have one called "rows".
-suppress_warnings = ["ref.python"]

@@ -21,9 +21,12 @@ class SplitDiagnosis:
 
     Attributes
     ----------
-    rows, distances, nearest : ndarray
-        Positions of the test rows, the distance from each to its nearest training row, and the
-        position of that row.
+    rows : ndarray
+        Positions of the test rows.
+    distances : ndarray
+        From each of them to its nearest training row.
+    nearest : ndarray
+        The position of that row.
     random_distances : ndarray
         The same distances in one random split.
     mmd : float
