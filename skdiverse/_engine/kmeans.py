@@ -147,7 +147,8 @@ def _one_level(pool: Pool, k: int, steps: int, rng: np.random.Generator) -> Fit:
     # Lloyd's steps cannot mend seeds that split one cluster and miss another. Spare seeds can.
     frame, n_seeds = Frame.of(pool), min(k + k // 5 + 4, len(pool))
     some = pool.take(sample_positions(len(pool), max(rows_needed(n_seeds), 512), rng))
-    start = Clustering(frame, merged(*_first_centroids(frame.place(some), n_seeds, rng), k))
+    centroids, sizes, _ = _first_centroids(frame.place(some), n_seeds, rng)
+    start = Clustering(frame, merged(centroids, sizes, k))
     return _lloyd(pool, start, np.zeros(len(pool), np.int32), steps, rng)
 
 
@@ -155,14 +156,17 @@ def _two_levels(pool: Pool, k: int, rng: np.random.Generator) -> Fit:
     n_cells = round(1.5 * k**0.5)
     cells = rough_regions(pool, n_cells, rng)
     frame = cells.frame
-    cell_of, squared, _, sizes = _step(pool, cells, np.zeros(len(pool), np.int32), n_sums=0)
-    # Centroids go by size, but a cell far wider than usual holds clusters that each need one.
-    widths = np.bincount(cell_of, squared, n_cells) / np.maximum(sizes, 1)
-    usual = max(float(np.median(squared)), 1e-3 * widths.max(), 1e-30)
-    weights = sizes * np.maximum(widths / (1.25 * usual), 1)
-    first = np.minimum(sizes, 1)
-    shares = first + apportion(k - first.sum(), weights, sizes - first, rng)
-    start = _seed_cells(pool, frame, members(cell_of, n_cells), shares, rng)
+    cell_of = cells.labels(pool)
+    sizes, rows_of = np.bincount(cell_of, minlength=n_cells), members(cell_of, n_cells)
+    first, weights = np.minimum(sizes, 1), sizes.astype(float)
+    for _ in range(3):
+        shares = first + apportion(k - first.sum(), weights, sizes - first, rng)
+        start, misfits = _seed_cells(pool, frame, rows_of, shares, rng)
+        # A cell that its share fits far worse than usual holds rare clusters that each need a seed.
+        usual = max(float(np.median(misfits[cell_of])), 1e-3 * misfits.max(), 1e-30)
+        if misfits.max() <= 3 * usual:
+            break
+        weights *= np.maximum(misfits / (1.25 * usual), 1) ** 1.5
     return _lloyd(pool, Clustering(frame, start, cells), cell_of, _TWO_LEVEL_STEPS, rng)
 
 
@@ -175,13 +179,14 @@ def members(labels: np.ndarray, n_labels: int) -> list[np.ndarray]:
 
 def _seed_cells(
     pool: Pool, frame: Frame, cells: list[np.ndarray], shares: np.ndarray, rng: np.random.Generator
-) -> Rows:
+) -> tuple[Rows, np.ndarray]:
+    """The centroids of all cells, and each cell's mean squared distance to its seeds."""
     jobs = [
         (cell[sample_positions(len(cell), rows_needed(share), rng)], share, child)
         for cell, share, child in zip(cells, shares, rng.spawn(len(cells)), strict=True)
         if share
     ]
-    found: list[Rows] = []
+    found: list[tuple[Rows, np.ndarray, float]] = []
     values = sum(len(job[0]) for job in jobs) * pool.values_per_row
     # Many cells are gathered at once, since each gather may cross the whole file or cluster.
     for cut in batches(len(jobs), max(len(jobs) * _GATHER_VALUES // values, 1)):
@@ -193,22 +198,28 @@ def _seed_cells(
         found += parallel_map(
             partial(_seed_cell, frame, rows), list(zip(places, counts, rngs, strict=True))
         )
-    return stack(found)
+    misfits = np.zeros(len(cells))
+    misfits[shares > 0] = [misfit for _, _, misfit in found]
+    return stack([centroids for centroids, _, _ in found]), misfits
 
 
-def _seed_cell(frame: Frame, rows: Rows, job: tuple[np.ndarray, int, np.random.Generator]) -> Rows:
+def _seed_cell(
+    frame: Frame, rows: Rows, job: tuple[np.ndarray, int, np.random.Generator]
+) -> tuple[Rows, np.ndarray, float]:
     which, count, rng = job
-    return _first_centroids(frame.place(rows, which), count, rng)[0]
+    return _first_centroids(frame.place(rows, which), count, rng)
 
 
-def _first_centroids(placed: Rows, count: int, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
-    """Seeds, after a Lloyd step on the rows at hand, which saves one on the pool; and sizes."""
+def _first_centroids(
+    placed: Rows, count: int, rng: np.random.Generator
+) -> tuple[Rows, np.ndarray, float]:
+    """Seeds, after a Lloyd step on the rows at hand, with their sizes and mean misfit."""
     start = seeds(placed, count, rng)
-    labels, _ = _assign(
+    labels, squared = _assign(
         placed, squared_norms(placed), _Menu(np.arange(count), start, squared_norms(start))
     )
     sizes = np.bincount(labels, minlength=count)
-    return _means(group_sums(placed, labels, count), sizes, start), sizes
+    return _means(group_sums(placed, labels, count), sizes, start), sizes, float(squared.mean())
 
 
 def _means(sums: Rows, sizes: np.ndarray, if_empty: Rows) -> Rows:
@@ -220,7 +231,7 @@ def _lloyd(
 ) -> Fit:
     frame, inertia = clustering.frame, np.inf
     for step in range(steps):
-        labels, squared, sums, sizes = _step(pool, clustering, cell_of, clustering.placed.shape[0])
+        labels, squared, sums, sizes = _step(pool, clustering, cell_of)
         placed = _means(sums, sizes, clustering.placed)
         previous, inertia = inertia, squared.sum(dtype=float)
         empty = np.flatnonzero(sizes == 0)
@@ -240,11 +251,11 @@ def _lloyd(
 
 
 def _step(
-    pool: Pool, clustering: Clustering, cell_of: np.ndarray, n_sums: int
+    pool: Pool, clustering: Clustering, cell_of: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Rows, np.ndarray]:
     """Each row's label and squared distance, and each cluster's sum and size."""
     k = clustering.placed.shape[0]
-    step = partial(_step_block, clustering.frame, clustering.menus, n_sums)
+    step = partial(_step_block, clustering.frame, clustering.menus, k)
     labels, squared, sums = [], [], None
     for block_labels, block_squared, block_sums in pool.map(step, cell_of, label="Clustering"):
         labels.append(block_labels)

@@ -50,6 +50,14 @@ def test_rare_clusters_of_a_long_tail_get_centroids():
     assert len(set(naive.distances(centroids, centers).argmin(axis=1))) >= 145
 
 
+def test_equal_clusters_get_equal_shares_of_the_centroids():
+    X, _, centers = make_gmm_pool(
+        12_000, n_clusters=60, n_features=64, random_state=0, return_centers=True
+    )
+    centroids = kmeans(as_pool(X), 900, rng()).clustering.centroids
+    assert np.bincount(naive.distances(centroids, centers).argmin(axis=1), minlength=60).min() >= 10
+
+
 @pytest.mark.parametrize("k", [50, 300])
 def test_a_mass_of_one_repeated_row_does_not_use_up_the_centroids(k):
     X = np.zeros((10_000, 8))
