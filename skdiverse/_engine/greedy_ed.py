@@ -18,6 +18,7 @@ from skdiverse._engine.progress import Advance
 from skdiverse._engine.rows import Rows, buffers, squared_distance, stack, two_dots
 from skdiverse._engine.scatter import Addition, Scatter, eds_with
 from skdiverse._engine.shortlist import Scored, Shortlister
+from skdiverse._engine.spacing import kept_apart
 
 _SHORTLIST = 2048
 _GROWTH = 0.25  # of the set, in one round
@@ -48,15 +49,11 @@ class GreedyED:
 
     def add_spaced(self, positions: np.ndarray) -> list[int]:
         """Add free rows in order, but for any that is too near an earlier one of them."""
-        is_open = np.ones(len(positions), bool)
         if self.min_distance:
-            rows = buffers(self.pool.take(positions))
-            for i in range(len(positions)):
-                if is_open[i]:
-                    _close_near(rows, i, self.min_distance**2, is_open)
-                    is_open[i] = True
-        self.add(positions[is_open])
-        return list(positions[is_open])
+            rows, order = buffers(self.pool.take(positions)), np.arange(len(positions))
+            positions = positions[kept_apart(rows, order, len(order), self.min_distance**2)]
+        self.add(positions)
+        return list(positions)
 
     def _add(self, row: Rows) -> Addition:
         addition = self.scatter.add(self.frame.place(row, dtype=np.float64))

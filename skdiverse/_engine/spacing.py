@@ -25,11 +25,12 @@ def first_apart(rows: Rows, chosen: Rows, count: int, rng: np.random.Generator) 
     typical = np.median(squared_norms(rows[some[1:]].astype(float) - rows[some[:-1]]))
     squared_gap = min(radii[-1] ** 2, typical) / 4**2
     clear = np.flatnonzero(nearest(pool, chosen)[1] >= squared_gap)
-    return _first_apart(buffers(rows), clear, count, squared_gap)
+    return kept_apart(buffers(rows), clear, count, squared_gap)
 
 
 @kernel
-def _first_apart(rows: Any, order: np.ndarray, count: int, squared_gap: float) -> np.ndarray:
+def kept_apart(rows: Any, order: np.ndarray, count: int, squared_gap: float) -> np.ndarray:
+    """The first ``count`` rows of ``order`` that keep the gap from every earlier kept row."""
     kept, n_kept = np.empty(count, np.intp), 0
     for row in order:
         for other in kept[:n_kept]:
