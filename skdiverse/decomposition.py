@@ -12,10 +12,10 @@ from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from skdiverse._engine.files import PathLike
-from skdiverse._engine.moments import moments
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.linear.moments import moments
+from skdiverse._engine.linear.projection import Projection, is_mapped, project, spill
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.progress import verbosity
-from skdiverse._engine.projection import Projection, is_mapped, project, spill
 from skdiverse._engine.threads import threads
 
 __all__ = ["StreamingPCA"]

@@ -10,17 +10,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skdiverse._engine.distances.duplicates import matches, representatives
+from skdiverse._engine.distances.saved_index import SavedIndex
+from skdiverse._engine.distances.search import k_nearest
 from skdiverse._engine.draws import Seed, draw_seed, generator
-from skdiverse._engine.duplicates import matches, representatives
 from skdiverse._engine.files import PathLike
-from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_choice, check_count, check_number
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Pool, as_pool
+from skdiverse._engine.pools.space import check_same_space
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.rows import batches, like
-from skdiverse._engine.saved_index import SavedIndex
-from skdiverse._engine.search import k_nearest
-from skdiverse._engine.space import check_same_space
 from skdiverse._engine.threads import threads
 
 __all__ = ["NeighborSearch", "find_duplicates"]

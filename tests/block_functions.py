@@ -2,7 +2,7 @@
 
 import os
 
-from skdiverse._engine import kcenter
+from skdiverse._engine.picking import kcenter
 
 
 def count_visits(block, state):

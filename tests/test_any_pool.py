@@ -15,7 +15,8 @@ from sklearn.pipeline import make_pipeline
 
 import skdiverse as skd
 from skdiverse import metrics, model_selection
-from skdiverse._engine import cluster, kcenter, pool
+from skdiverse._engine.picking import kcenter
+from skdiverse._engine.pools import cluster, pool
 from skdiverse.cli import main
 from skdiverse.datasets import load_pool, make_gmm_pool
 from skdiverse.decomposition import StreamingPCA

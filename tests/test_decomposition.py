@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdiverse import KCenterSelector, decomposition
-from skdiverse._engine.projection import is_mapped
+from skdiverse._engine.linear.projection import is_mapped
 from skdiverse.datasets import Pool, load_pool
 from skdiverse.decomposition import StreamingPCA
 from tests import naive

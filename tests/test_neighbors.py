@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skdiverse._engine import duplicates, saved_index
-from skdiverse._engine.search import _PILOT_STEP
+from skdiverse._engine.distances import duplicates, saved_index
+from skdiverse._engine.distances.search import _PILOT_STEP
 from skdiverse.datasets import load_pool, make_gmm_pool
 from skdiverse.neighbors import NeighborSearch, find_duplicates
 from tests import naive

@@ -10,8 +10,8 @@ from sklearn.metrics import make_scorer
 
 from benchmarks.peers.harness import load, machine, publish, table, timed
 from skdiverse import GreedyEDSelector, KCenterSelector
-from skdiverse._engine.kmeans import cluster_labels
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.clustering.kmeans import cluster_labels
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse.datasets import make_gmm_ood, make_gmm_pool
 from skdiverse.metrics import cluster_accuracy
 from skdiverse.model_selection import (

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from benchmarks.peers.harness import machine, publish, table, timed
-from skdiverse._engine.images import load_image
+from skdiverse._engine.formats.images import load_image
 from skdiverse.curation import ImageEmbedder, LabellingProject, embed_folder
 from skdiverse.curation.review.server import create_app
 from skdiverse.datasets import make_gmm_pool

@@ -17,10 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.peers.harness import load, machine, publish, table, timed
 from skdiverse import MarginSelector
-from skdiverse._engine.pool import as_pool
-from skdiverse._engine.responses import Responses
+from skdiverse._engine.picking.responses import Responses
+from skdiverse._engine.picking.uncertainty import Uncertainty
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.threads import parallel_map, threads
-from skdiverse._engine.uncertainty import Uncertainty
 from skdiverse.datasets import make_responses
 
 PAGE = "speed/margin.md"

@@ -11,8 +11,8 @@ from sklearn.cluster import MiniBatchKMeans
 
 from benchmarks.peers.harness import load, machine, product_rate, publish, table, timed
 from skdiverse import GreedyEDSelector, KCenterSelector, KMeansSelector
-from skdiverse._engine.nearest import nearest
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.distances.nearest import nearest
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse.metrics import effective_dimensionality
 
 PAGE = "speed/selectors.md"

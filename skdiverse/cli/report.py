@@ -53,7 +53,7 @@ def _check_paths(args: argparse.Namespace) -> None:
 
 
 def _read_sets(args: argparse.Namespace, n_rows: int) -> dict[str, Any]:
-    from skdiverse._engine.picks import read_picks
+    from skdiverse._engine.formats.picks import read_picks
 
     names = [Path(path).stem for path in args.picks]
     if len(set(names)) < len(names):

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _create(args: argparse.Namespace) -> None:
-    from skdiverse._engine.images import image_paths
+    from skdiverse._engine.formats.images import image_paths
     from skdiverse.curation import LabellingProject, filter_metadata
     from skdiverse.datasets import load_pool
 

@@ -76,7 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from skdiverse._engine.picks import read_picks, write_picks
+    from skdiverse._engine.formats.picks import read_picks, write_picks
 
     _check_output(args)
     method = args.method or (
@@ -166,7 +166,7 @@ def _check_output(args: argparse.Namespace) -> None:
 
 
 def _check_images(pool: "Pool", folder: Path) -> None:
-    from skdiverse._engine.images import image_paths
+    from skdiverse._engine.formats.images import image_paths
 
     image_paths(pool, [0])
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -182,9 +182,9 @@ def _mask(rows: "np.ndarray", n_rows: int) -> "np.ndarray":
 
 
 def _reference(paths: list[str], pool: "Pool", metric: str) -> Any:
-    from skdiverse._engine.identity import check_finite
+    from skdiverse._engine.pools.identity import check_finite
+    from skdiverse._engine.pools.space import check_same_space
     from skdiverse._engine.rows import as_rows, like, stack
-    from skdiverse._engine.space import check_same_space
     from skdiverse.datasets import load_pool
 
     parts = []

@@ -11,8 +11,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from skdiverse._engine.containers import check_aligned
-from skdiverse._engine.lazy import read_rows
+from skdiverse._engine.pools.containers import check_aligned, read_rows
 from skdiverse.compose._checks import clone_selector
 from skdiverse.selection import SubsetSelector
 

@@ -20,11 +20,16 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from skdiverse._engine.containers import check_aligned, indexable, take_rows
-from skdiverse._engine.identity import check_finite
-from skdiverse._engine.lazy import pooled, read_rows
 from skdiverse._engine.parameters import check_choice, check_mask
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.containers import (
+    check_aligned,
+    indexable,
+    pooled,
+    read_rows,
+    take_rows,
+)
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.rows import batches, stack
 from skdiverse._engine.threads import threads
 from skdiverse.compose._checks import clone_selector

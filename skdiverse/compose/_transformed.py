@@ -9,10 +9,16 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skdiverse._engine.containers import check_aligned, indexable, n_rows_of, take_rows
-from skdiverse._engine.lazy import pooled, read_rows
 from skdiverse._engine.parameters import check_mask
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.containers import (
+    check_aligned,
+    indexable,
+    n_rows_of,
+    pooled,
+    read_rows,
+    take_rows,
+)
+from skdiverse._engine.pools.pool import Pool
 from skdiverse.compose._checks import clone_selector
 from skdiverse.selection import Request, SubsetSelector
 

@@ -7,14 +7,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import get_tags
 
-from skdiverse._engine.containers import n_rows_of, numbered_as, take_rows
-from skdiverse._engine.identity import fingerprints
-from skdiverse._engine.lazy import pooled
+from skdiverse._engine.clustering.partition import Stimuli
 from skdiverse._engine.parameters import check_labels, check_mask
-from skdiverse._engine.partition import Stimuli
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.containers import n_rows_of, numbered_as, pooled, take_rows
+from skdiverse._engine.pools.identity import fingerprints
+from skdiverse._engine.pools.pool import Pool, as_pool
+from skdiverse._engine.pools.sources import Source, Where
 from skdiverse._engine.rows import dense, group_sums
-from skdiverse._engine.sources import Source, Where
 from skdiverse.exceptions import PoolExhaustedError
 from skdiverse.selection import SubsetSelector
 

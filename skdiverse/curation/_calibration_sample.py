@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 from skdiverse.curation.calibration import Calibration, calibrate_threshold
 from skdiverse.curation.criterion_filter import log_odds
 

@@ -12,10 +12,10 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from skdiverse._engine.clustering.kmeans import members
 from skdiverse._engine.draws import generator
 from skdiverse._engine.files import replacing
-from skdiverse._engine.kmeans import members
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 
 SETTINGS_FILE = "labelling.json"
 _ARRAYS_FILE = "labelling.npz"

@@ -11,10 +11,10 @@ import numpy as np
 
 from skdiverse._engine.extras import require
 from skdiverse._engine.files import PathLike
-from skdiverse._engine.images import image_paths
+from skdiverse._engine.formats.images import image_paths
 from skdiverse._engine.parameters import check_count, check_mask
-from skdiverse._engine.pool import Pool
-from skdiverse._engine.space import check_same_space
+from skdiverse._engine.pools.pool import Pool
+from skdiverse._engine.pools.space import check_same_space
 from skdiverse.curation.contact_sheet import write_contact_sheet
 from skdiverse.curation.embedders import TextEmbedder
 from skdiverse.datasets import load_pool

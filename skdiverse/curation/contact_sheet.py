@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skdiverse._engine.extras import require
 from skdiverse._engine.files import PathLike, replacing
-from skdiverse._engine.images import thumbnail
+from skdiverse._engine.formats.images import thumbnail
 from skdiverse._engine.threads import parallel_map
 
 

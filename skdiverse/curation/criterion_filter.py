@@ -13,10 +13,10 @@ import numpy as np
 
 from skdiverse._engine.draws import Seed, generator, random_rows, sample_positions
 from skdiverse._engine.files import PathLike, replacing
-from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_count, check_mask
-from skdiverse._engine.pool import Block, Pool
-from skdiverse._engine.space import check_same_space
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Block, Pool
+from skdiverse._engine.pools.space import check_same_space
 from skdiverse.curation.calibration import Estimate
 from skdiverse.datasets import load_pool
 from skdiverse.metrics import subspace_coverage

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import normalize
 
 from skdiverse._engine.extras import require
-from skdiverse._engine.images import as_rgb, load_image, upright
+from skdiverse._engine.formats.images import as_rgb, load_image, upright
 from skdiverse._engine.parameters import check_count
 from skdiverse._engine.progress import progress, verbosity
 from skdiverse.curation._encoder import Encoder

@@ -16,7 +16,7 @@ from typing import Any
 
 from skdiverse._engine.extras import require
 from skdiverse._engine.files import PathLike, replacing, write_csv
-from skdiverse._engine.images import image_paths
+from skdiverse._engine.formats.images import image_paths
 from skdiverse._engine.progress import progress, verbosity
 from skdiverse.curation._paths import relative_path
 from skdiverse.curation._shard_writer import ShardWriter

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from skdiverse._engine.files import PathLike
-from skdiverse._engine.images import image_paths, load_image
+from skdiverse._engine.formats.images import image_paths, load_image
 from skdiverse._engine.progress import progress, verbosity
 from skdiverse.curation.review.store import Store
 from skdiverse.datasets import load_pool

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from skdiverse._engine.clustering.kmeans import cluster_labels
 from skdiverse._engine.draws import Seed, draw_seed, generator, highest, random_rows
 from skdiverse._engine.files import PathLike
-from skdiverse._engine.identity import check_finite
-from skdiverse._engine.kmeans import cluster_labels
 from skdiverse._engine.parameters import check_choice, check_count, check_mask
+from skdiverse._engine.pools.identity import check_finite
 from skdiverse.curation._calibration_sample import CalibrationSample
 from skdiverse.curation._labelling_setup import SETTINGS_FILE, Setup, landmarks
 from skdiverse.curation._paths import relative_path

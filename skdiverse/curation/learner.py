@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.rows import batches
 from skdiverse._engine.threads import parallel_map, threads
 from skdiverse.curation._logistic import fit_logistic

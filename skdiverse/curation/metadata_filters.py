@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.extras import require
+from skdiverse._engine.formats.tables import find_column
 from skdiverse._engine.parameters import check_count
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.rows import batches
-from skdiverse._engine.tables import find_column
 from skdiverse.datasets import load_pool
 from skdiverse.neighbors import find_duplicates
 

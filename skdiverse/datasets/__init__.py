@@ -1,6 +1,6 @@
 """Pools from files, and generated ones."""
 
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 from skdiverse.datasets._gmm import make_gmm_pool
 from skdiverse.datasets._load import load_pool
 from skdiverse.datasets._ood import make_embedding_ood, make_gmm_ood

@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.scratch import Scratch
-from skdiverse._engine.sources import ArraySource
-from skdiverse._engine.tables import (
+from skdiverse._engine.formats.tables import (
     Line,
     TextTable,
     find_column,
@@ -21,6 +19,8 @@ from skdiverse._engine.tables import (
     list_items,
     with_points,
 )
+from skdiverse._engine.pools.scratch import Scratch
+from skdiverse._engine.pools.sources import ArraySource
 from skdiverse.datasets._choices import choose
 from skdiverse.datasets._metadata import Columns, typed
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from skdiverse._engine.sources import Source, Table
+from skdiverse._engine.pools.sources import Source, Table
 from skdiverse.datasets._choices import check_no_gaps, choose, family, natural_key, shard_numbers
 from skdiverse.datasets._metadata import PARQUET_SUFFIXES, ParquetTable, check_length, open_table
 from skdiverse.datasets._npy import MappedSource, npy_header, open_npy

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from skdiverse._engine.pool import Pool, as_pool
-from skdiverse._engine.sources import Source, as_source
+from skdiverse._engine.pools.pool import Pool, as_pool
+from skdiverse._engine.pools.sources import Source, as_source
 from skdiverse.datasets._choices import check_no_gaps, natural_key
 from skdiverse.datasets._csv import CsvSource, IdColumns
 from skdiverse.datasets._folders import files_in, find_shards, open_shards, read_attrs, root_of

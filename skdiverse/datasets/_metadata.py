@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.extras import require
-from skdiverse._engine.parts import bounds_of, pieces
-from skdiverse._engine.sources import Table, Where
-from skdiverse._engine.tables import as_numbers, is_number, read_table
+from skdiverse._engine.formats.tables import as_numbers, is_number, read_table
+from skdiverse._engine.pools.parts import bounds_of, pieces
+from skdiverse._engine.pools.sources import Table, Where
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 

@@ -13,9 +13,9 @@ from typing import IO, Any, Literal
 import numpy as np
 from scipy import sparse
 
-from skdiverse._engine.parts import PartedSource
-from skdiverse._engine.scratch import DecodedSource
-from skdiverse._engine.sources import ArraySource, Source, Where, check_layout
+from skdiverse._engine.pools.parts import PartedSource
+from skdiverse._engine.pools.scratch import DecodedSource
+from skdiverse._engine.pools.sources import ArraySource, Source, Where, check_layout
 from skdiverse.datasets._choices import choose
 from skdiverse.datasets._metadata import Columns
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
+from skdiverse._engine.clustering.partition import cluster_stimuli, find_stimuli, ward_groups
 from skdiverse._engine.draws import Seed, generator
-from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_count, check_number
-from skdiverse._engine.partition import cluster_stimuli, find_stimuli, ward_groups
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.quotas import apportion
 from skdiverse._engine.rows import batches, dense
 from skdiverse._engine.threads import threads

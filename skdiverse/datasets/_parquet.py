@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.extras import require
-from skdiverse._engine.scratch import DecodedSource
-from skdiverse._engine.sources import check_layout
+from skdiverse._engine.pools.scratch import DecodedSource
+from skdiverse._engine.pools.sources import check_layout
 from skdiverse.datasets._choices import choose
 from skdiverse.datasets._metadata import ParquetTable, parquet_file
 

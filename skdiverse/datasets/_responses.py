@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.draws import Seed, draw_seed, own_generator
-from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_count, check_number
-from skdiverse._engine.pool import Block, Pool, as_pool
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Block, Pool, as_pool
 from skdiverse._engine.threads import threads
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.chunked import ChunkedSource, Hdf5Source
 from skdiverse._engine.extras import require
-from skdiverse._engine.sources import Source, Where, check_layout, count
+from skdiverse._engine.pools.chunked import ChunkedSource, Hdf5Source
+from skdiverse._engine.pools.sources import Source, Where, check_layout, count
 from skdiverse.datasets._choices import choose
 from skdiverse.datasets._metadata import Columns
 from skdiverse.datasets._npy import MappedSource, RawArray

@@ -8,9 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdiverse._engine.draws import Seed, sample_positions
 from skdiverse._engine.extras import require
-from skdiverse._engine.identity import fingerprints
 from skdiverse._engine.parameters import check_count
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.identity import fingerprints
+from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.progress import progress, verbosity
 from skdiverse._engine.rows import batches, like
 from skdiverse._engine.threads import threads
@@ -23,7 +23,7 @@ from skdiverse.metrics import (
     vendi_score,
 )
 from skdiverse.metrics._distances import nearest_summaries
-from skdiverse.metrics._inputs import all_rows, own_generator, positions_of, views_of
+from skdiverse.metrics._inputs import own_generator, positions_of, views_of
 from skdiverse.metrics._mmd import Discrepancy
 from skdiverse.metrics._spectrum import has_axes, leading_axes
 from skdiverse.metrics._subspace import Subspace, shares_within, too_few_columns
@@ -119,7 +119,7 @@ class Comparison:
 
     def _share_copied_by(self, view: Pool) -> float:
         """The share of the pool's rows that a set of embeddings holds."""
-        rows = like(all_rows(view), self.pool.empty).astype(self.pool.empty.dtype)
+        rows = like(view.read(), self.pool.empty).astype(self.pool.empty.dtype)
         copies = np.isin(fingerprints(as_pool(rows)), fingerprints(self.sample))
         return copies.sum() / len(self.sample)
 
@@ -144,7 +144,7 @@ class Comparison:
         summaries = []
         with progress(len(chains), "Distances", unit="set") as advance:
             for cut in batches(len(chains), max(_HELD_VALUES // largest, 1)):
-                rows = [[all_rows(view) for view in chain] for chain in chains[cut]]
+                rows = [[view.read() for view in chain] for chain in chains[cut]]
                 summaries.append(nearest_summaries(self.sample, rows))
                 advance(len(rows))
         means, radii = np.vstack(summaries).T

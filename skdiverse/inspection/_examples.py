@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdiverse._engine.containers import n_rows_of, take_rows
-from skdiverse._engine.images import image_root, thumbnail
-from skdiverse._engine.pool import Pool
-from skdiverse._engine.tables import find_column
+from skdiverse._engine.formats.images import image_root, thumbnail
+from skdiverse._engine.formats.tables import find_column
+from skdiverse._engine.pools.containers import n_rows_of, take_rows
+from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.threads import parallel_map
 
 _CAPTION_COLUMNS = "caption", "text", "title", "description", "word", "label", "name"

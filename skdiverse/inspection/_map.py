@@ -8,10 +8,10 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from threadpoolctl import threadpool_limits
 
+from skdiverse._engine.distances.frame import Frame
 from skdiverse._engine.draws import Seed, draw_seed, generator
 from skdiverse._engine.extras import require
-from skdiverse._engine.frame import Frame
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.rows import Rows, dense
 from skdiverse._engine.threads import threads
 from skdiverse.inspection._comparison import named_views

@@ -10,7 +10,7 @@ import numpy as np
 from skdiverse import __version__
 from skdiverse._engine.extras import require
 from skdiverse._engine.files import PathLike, replacing, write_csv
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.threads import threads
 from skdiverse.inspection import _figures, _verdict

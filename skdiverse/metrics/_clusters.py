@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from skdiverse._engine.clustering.kmeans import auto_clusters, members
+from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.draws import Seed
-from skdiverse._engine.kmeans import auto_clusters, members
-from skdiverse._engine.nearest import nearest
 from skdiverse._engine.parameters import check_count
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.threads import threads
 from skdiverse.metrics._inputs import fitting_view, own_generator, scoring_view, views
 from skdiverse.metrics._regions import Regions, find_regions

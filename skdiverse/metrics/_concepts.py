@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator
 from sklearn.cluster import HDBSCAN
 from sklearn.utils.validation import check_is_fitted
 
+from skdiverse._engine.clustering.kmeans import members
 from skdiverse._engine.extras import require
-from skdiverse._engine.identity import check_finite
-from skdiverse._engine.kmeans import members
 from skdiverse._engine.parameters import check_count
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.rows import dense
-from skdiverse.metrics._inputs import all_rows, positions_of
+from skdiverse.metrics._inputs import positions_of
 from skdiverse.metrics._spectrum import MAX_MATRIX
 
 
@@ -217,7 +217,7 @@ class ConceptShift(BaseEstimator):
             algorithm="brute" if len(words) ** 2 <= MAX_MATRIX else "kd_tree",
             copy=True,
         )
-        return grouping.fit_predict(dense(all_rows(view)).astype(float))
+        return grouping.fit_predict(dense(view.read()).astype(float))
 
     def _in_concepts(self, words: list[str], occurs: sparse.csr_array) -> sparse.csr_array:
         """From rows by keywords to rows by concepts."""

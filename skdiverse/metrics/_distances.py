@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.frame import Frame, Points
-from skdiverse._engine.nearest import Targets, tighten
-from skdiverse._engine.pool import Block, Pool
+from skdiverse._engine.distances.frame import Frame, Points
+from skdiverse._engine.distances.nearest import Targets, tighten
+from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.rows import Rows, batches, like
 from skdiverse._engine.threads import threads
-from skdiverse.metrics._inputs import all_rows, views
+from skdiverse.metrics._inputs import views
 
 _PILOT_ROWS = 1024
 _PART = 256  # subset rows met between two looks at which pool rows are still in contention
@@ -45,7 +45,7 @@ def mean_nearest_distance(
     """
     with threads(n_jobs):
         subset, pool = views(subset, pool, metric)
-        return float(nearest_summaries(pool, [[all_rows(subset)]])[0, 0])
+        return float(nearest_summaries(pool, [[subset.read()]])[0, 0])
 
 
 def coverage_radius(

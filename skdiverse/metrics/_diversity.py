@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from skdiverse._engine.identity import check_finite
-from skdiverse._engine.pool import Block, Pool
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.rows import dense, products
 from skdiverse._engine.threads import threads
 from skdiverse.metrics._inputs import own_rows
@@ -90,7 +90,7 @@ def _similarities(pool: Pool) -> np.ndarray:
     """UUᵀ or UᵀU for the unit rows U, whichever is smaller."""
     if is_wide(pool):
         check_finite(pool)
-        rows = pool.take(np.arange(len(pool)))
+        rows = pool.read()
         return products(rows, rows)
     total = np.zeros((pool.shape[1], pool.shape[1]))
     for part, n_rows in pool.map(_block_similarities):

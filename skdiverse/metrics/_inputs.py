@@ -8,11 +8,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skdiverse._engine import draws
 from skdiverse._engine.draws import Seed
-from skdiverse._engine.identity import check_finite
 from skdiverse._engine.parameters import check_mask
-from skdiverse._engine.pool import Pool, as_pool
-from skdiverse._engine.rows import Rows, dense
-from skdiverse._engine.space import check_same_space
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Pool, as_pool
+from skdiverse._engine.pools.space import check_same_space
+from skdiverse._engine.rows import dense
 from skdiverse.selection import SubsetSelector
 
 _COMPARED_ROWS = 8
@@ -83,7 +83,7 @@ def _are_other_rows(chosen: Any, view: Pool) -> bool:
     if getattr(chosen, "shape", None) != view.shape or chosen.dtype.kind not in "biuf":
         return False
     own = as_pool(chosen[:_COMPARED_ROWS]).under("cosine" if view.is_unit else "euclidean")
-    ours, theirs = (dense(all_rows(rows)) for rows in (own, view[:_COMPARED_ROWS]))
+    ours, theirs = (dense(rows.read()) for rows in (own, view[:_COMPARED_ROWS]))
     # Loose enough for a copy in float16. NaN passes, and is reported with its row.
     return bool(np.abs(ours - theirs).max() > 1e-3 * np.abs(ours).max())
 
@@ -138,7 +138,3 @@ def own_generator(random_state: Seed) -> np.random.Generator:
     A subset that was picked from the very clusters or sample that judge it would score too well.
     """
     return draws.own_generator(random_state, "metrics")
-
-
-def all_rows(view: Pool) -> Rows:
-    return view.take(np.arange(len(view)))

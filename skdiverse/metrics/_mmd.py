@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skdiverse._engine.distances.frame import Frame
 from skdiverse._engine.draws import Seed, sample_positions
-from skdiverse._engine.frame import Frame
-from skdiverse._engine.identity import fingerprints
 from skdiverse._engine.parameters import check_choice, check_count, check_number
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.identity import fingerprints
+from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.rows import Rows, batches, like, products, squared_norms
 from skdiverse._engine.threads import parallel_map, threads
-from skdiverse.metrics._inputs import all_rows, own_generator, views
+from skdiverse.metrics._inputs import own_generator, views
 from skdiverse.metrics._spectrum import mean_of
 
 MAX_ROWS = 10_000
@@ -119,7 +119,7 @@ class Discrepancy:
         return view[sample_positions(len(view), self._max_rows, self._rng)]
 
     def _place(self, view: Pool, population: int) -> _Sample:
-        rows = like(all_rows(view), self._empty)
+        rows = like(view.read(), self._empty)
         placed = self._frame.place(rows, dtype=self._empty.dtype)
         tiles = [(placed[cut], squared_norms(placed[cut])) for cut in batches(len(view), _TILE)]
         return _Sample(tiles, len(view), population)

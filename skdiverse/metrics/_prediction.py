@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.identity import check_finite
-from skdiverse._engine.nearest import nearest
+from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.parameters import check_choice
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.rows import batches, unit_length
 from skdiverse._engine.threads import threads
 

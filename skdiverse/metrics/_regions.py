@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdiverse._engine.clustering.kmeans import kmeans, members
+from skdiverse._engine.distances.nearest import Targets, nearest
+from skdiverse._engine.distances.search import k_nearest
 from skdiverse._engine.jit import kernel
-from skdiverse._engine.kmeans import kmeans, members
-from skdiverse._engine.nearest import Targets, nearest
-from skdiverse._engine.pool import Block, Pool, as_pool
+from skdiverse._engine.pools.pool import Block, Pool, as_pool
 from skdiverse._engine.rows import Rows, as_rows, buffers, squared_distance
-from skdiverse._engine.search import k_nearest
 
 _USUAL = 0.99  # of the pool's rows lie within the radius that every cluster is granted
 _SLACK = 1 + 1e-5  # a pool row still counts when it comes back in another precision

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skdiverse._engine.frame import Frame
-from skdiverse._engine.identity import check_finite
-from skdiverse._engine.moments import moments
-from skdiverse._engine.pool import Block, Pool
+from skdiverse._engine.distances.frame import Frame
+from skdiverse._engine.linear.moments import moments
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.rows import Rows, as_rows, batches, dense, products
 from skdiverse._engine.threads import parallel_map
 
@@ -85,7 +85,7 @@ def _smaller_scatter(pool: Pool, name: str) -> tuple[np.ndarray, np.ndarray, np.
         found = moments(pool, name)
         return found.mean, found.scatter, None
     check_finite(pool, name)
-    rows = dense(pool.take(np.arange(len(pool))))
+    rows = dense(pool.read())
     centred = np.subtract(rows, rows[0], dtype=float)  # equal rows leave exactly nothing
     offset = centred.mean(axis=0)
     centred -= offset

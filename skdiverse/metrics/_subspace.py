@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import Tags
 
-from skdiverse._engine.frame import Frame
+from skdiverse._engine.distances.frame import Frame
 from skdiverse._engine.parameters import check_choice, check_number
-from skdiverse._engine.pool import Block, Pool
+from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.rows import Rows, squared_norms
 from skdiverse._engine.threads import threads
 from skdiverse.metrics._inputs import fitting_view, scoring_view, views

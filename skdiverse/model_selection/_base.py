@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from skdiverse._engine.containers import n_rows_of
 from skdiverse._engine.draws import Seed, draw_seed, generator
 from skdiverse._engine.parameters import check_choice
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.containers import n_rows_of
+from skdiverse._engine.pools.pool import Pool, as_pool
 
 Split = tuple[np.ndarray, np.ndarray]
 

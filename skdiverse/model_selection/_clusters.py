@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import Bunch
 
-from skdiverse._engine.draws import Seed, sample_positions
-from skdiverse._engine.parameters import check_choice, check_count
-from skdiverse._engine.partition import (
+from skdiverse._engine.clustering.partition import (
     Stimuli,
     cluster_stimuli,
     count_of,
@@ -18,6 +16,8 @@ from skdiverse._engine.partition import (
     split_large_clusters,
     ward_groups,
 )
+from skdiverse._engine.draws import Seed, sample_positions
+from skdiverse._engine.parameters import check_choice, check_count
 from skdiverse._engine.rows import Rows, unit_length
 from skdiverse._engine.threads import threads
 from skdiverse.model_selection._base import Split, StimulusSplitter

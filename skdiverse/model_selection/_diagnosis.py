@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from skdiverse._engine.clustering.partition import Stimuli, find_stimuli, view_of
+from skdiverse._engine.distances.search import k_nearest
 from skdiverse._engine.draws import Seed, generator, sample_positions
 from skdiverse._engine.parameters import check_choice, check_count
-from skdiverse._engine.partition import Stimuli, find_stimuli, view_of
-from skdiverse._engine.pool import Pool, as_pool
-from skdiverse._engine.search import k_nearest
+from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.threads import threads
 from skdiverse.metrics._mmd import mmd
 from skdiverse.model_selection._directions import centred_directions

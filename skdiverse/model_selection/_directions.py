@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from skdiverse._engine.jit import kernel
-from skdiverse._engine.pool import Block, Pool
+from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.rows import Rows, batches, dense, group_sums, unit_length
 from skdiverse.metrics._spectrum import mean_of
 

@@ -15,12 +15,11 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from skdiverse._engine.containers import indexable, n_rows_of, take_rows
+from skdiverse._engine.clustering.partition import Stimuli, count_of, find_stimuli, view_of
 from skdiverse._engine.draws import draw_seed, sample_positions
-from skdiverse._engine.lazy import pooled, read_rows
 from skdiverse._engine.parameters import check_labels
-from skdiverse._engine.partition import Stimuli, count_of, find_stimuli, view_of
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.containers import indexable, n_rows_of, pooled, read_rows, take_rows
+from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.progress import progress, verbosity
 from skdiverse._engine.threads import threads
 from skdiverse.compose import TransformedSelector

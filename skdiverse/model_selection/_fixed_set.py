@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.containers import indexable
-from skdiverse._engine.lazy import pooled, read_rows
-from skdiverse._engine.partition import find_stimuli
+from skdiverse._engine.clustering.partition import find_stimuli
+from skdiverse._engine.distances.search import k_nearest
+from skdiverse._engine.pools.containers import indexable, pooled, read_rows
+from skdiverse._engine.pools.space import check_same_space
 from skdiverse._engine.rows import batches
-from skdiverse._engine.search import k_nearest
-from skdiverse._engine.space import check_same_space
 from skdiverse._engine.threads import threads
 from skdiverse.model_selection._base import stimulus_features
 from skdiverse.model_selection._experiment import Examples, Experiment

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from skdiverse._engine.clustering.partition import count_of
 from skdiverse._engine.draws import Seed, draw_seed, generator
 from skdiverse._engine.parameters import check_count
-from skdiverse._engine.partition import count_of
 from skdiverse.model_selection._clusters import ClusterKFold, LeaveClusterGroupOut
 from skdiverse.model_selection._experiment import Experiment, repeats_of, run
 from skdiverse.model_selection._fixed_set import FixedSet

@@ -11,16 +11,15 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skdiverse._engine.containers import n_rows_of, take_rows
 from skdiverse._engine.draws import Seed, draw_seed, generator
-from skdiverse._engine.identity import check_finite, fingerprints, one_of_each
-from skdiverse._engine.lazy import pooled
 from skdiverse._engine.parameters import check_mask
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.containers import n_rows_of, pooled, take_rows
+from skdiverse._engine.pools.identity import check_finite, fingerprints, one_of_each
+from skdiverse._engine.pools.pool import Pool, as_pool
+from skdiverse._engine.pools.space import check_same_space
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.quotas import share_of
 from skdiverse._engine.rows import Rows, like
-from skdiverse._engine.space import check_same_space
 from skdiverse._engine.threads import threads
 from skdiverse.exceptions import DroppedRowsWarning, RepeatedRowsWarning
 from skdiverse.selection._request import Request
@@ -326,7 +325,7 @@ def _reference_rows(reference: Any, pool: Pool, metric: str) -> Rows:
             "step transforms X, use TransformedSelector, which transforms reference too."
         )
     check_same_space(given.attrs, given.shape[1], "reference", pool, "X")
-    rows = like(given.take(np.arange(len(given))), pool.empty).astype(pool.empty.dtype, copy=False)
+    rows = like(given.read(), pool.empty).astype(pool.empty.dtype, copy=False)
     view = as_pool(rows).under(metric)
     check_finite(view, "reference")
-    return view.take(np.arange(len(view))) if view.is_unit else rows
+    return view.read() if view.is_unit else rows

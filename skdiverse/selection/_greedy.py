@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skdiverse._engine.outliers import most_isolated
+from skdiverse._engine.distances.outliers import most_isolated
 from skdiverse._engine.parameters import check_number
 from skdiverse._engine.quotas import share_of
 from skdiverse.selection._base import SubsetSelector

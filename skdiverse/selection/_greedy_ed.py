@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from skdiverse._engine.candidates import ClusterCandidates
+from skdiverse._engine.clustering.kmeans import auto_clusters
 from skdiverse._engine.draws import Seed, random_rows
-from skdiverse._engine.greedy_ed import GreedyED
-from skdiverse._engine.kmeans import auto_clusters
 from skdiverse._engine.parameters import check_choice, check_count
+from skdiverse._engine.picking.candidates import ClusterCandidates
+from skdiverse._engine.picking.greedy_ed import GreedyED
+from skdiverse._engine.picking.representatives import kmeans_rows
 from skdiverse._engine.progress import progress
-from skdiverse._engine.representatives import kmeans_rows
 from skdiverse._engine.rows import stack
 from skdiverse.selection._greedy import GreedySelector
 from skdiverse.selection._request import Request

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skdiverse._engine.draws import Seed, random_rows
-from skdiverse._engine.kcenter import farthest_first
+from skdiverse._engine.picking.kcenter import farthest_first
 from skdiverse._engine.progress import progress
 from skdiverse.selection._greedy import GreedySelector
 from skdiverse.selection._request import Request

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from skdiverse._engine.annoy_index import annoy_search, new_index
+from skdiverse._engine.distances.annoy_index import annoy_search, new_index
 from skdiverse._engine.draws import Seed
 from skdiverse._engine.parameters import check_choice, check_count
+from skdiverse._engine.picking.representatives import Search, exact_search, kmeans_rows
 from skdiverse._engine.progress import progress
-from skdiverse._engine.representatives import Search, exact_search, kmeans_rows
 from skdiverse.selection._base import SubsetSelector
 from skdiverse.selection._request import Request
 

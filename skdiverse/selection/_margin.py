@@ -3,15 +3,15 @@
 import numpy as np
 from sklearn.utils import Tags
 
-from skdiverse._engine.candidates import ClusterCandidates
+from skdiverse._engine.clustering.kmeans import auto_clusters
 from skdiverse._engine.draws import Seed, draw_seed, highest, random_rows
-from skdiverse._engine.kmeans import auto_clusters
 from skdiverse._engine.parameters import check_count
+from skdiverse._engine.picking.candidates import ClusterCandidates
+from skdiverse._engine.picking.responses import Responses
+from skdiverse._engine.picking.spacing import first_apart
+from skdiverse._engine.picking.uncertainty import Uncertainty
 from skdiverse._engine.progress import progress
-from skdiverse._engine.responses import Responses
 from skdiverse._engine.rows import stack
-from skdiverse._engine.spacing import first_apart
-from skdiverse._engine.uncertainty import Uncertainty
 from skdiverse.selection._base import SubsetSelector
 from skdiverse.selection._request import Request
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.rows import Rows, stack
 from skdiverse.exceptions import PoolExhaustedError
 

@@ -9,11 +9,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 
-from skdiverse._engine.containers import check_aligned, numbered_as, take_rows
+from skdiverse._engine.clustering.kmeans import auto_clusters, kmeans, members
 from skdiverse._engine.draws import Seed, draw_seed, random_rows
-from skdiverse._engine.kmeans import auto_clusters, kmeans, members
-from skdiverse._engine.lazy import pooled
 from skdiverse._engine.parameters import check_choice, check_count, check_labels
+from skdiverse._engine.pools.containers import check_aligned, numbered_as, pooled, take_rows
 from skdiverse._engine.progress import progress
 from skdiverse._engine.quotas import top_up
 from skdiverse._engine.rows import stack

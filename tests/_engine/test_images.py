@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from skdiverse._engine.images import load_image, thumbnail
+from skdiverse._engine.formats.images import load_image, thumbnail
 from tests.curation.pools import blotches
 
 # How a camera stores an upright picture under each EXIF orientation.

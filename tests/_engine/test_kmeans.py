@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
-from skdiverse._engine.candidates import ClusterCandidates
-from skdiverse._engine.kmeans import cluster_labels, kmeans
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.clustering.kmeans import cluster_labels, kmeans
+from skdiverse._engine.picking.candidates import ClusterCandidates
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse.datasets import make_gmm_pool
 from tests import naive
 from tests.strategies import pools

@@ -7,11 +7,12 @@ from scipy import sparse, stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from skdiverse._engine import logistic, uncertainty
-from skdiverse._engine.logistic import Design, fit_logistic
-from skdiverse._engine.pool import as_pool
-from skdiverse._engine.responses import Responses, quantile_bins
-from skdiverse._engine.uncertainty import Uncertainty
+from skdiverse._engine.linear import logistic
+from skdiverse._engine.linear.logistic import Design, fit_logistic
+from skdiverse._engine.picking import uncertainty
+from skdiverse._engine.picking.responses import Responses, quantile_bins
+from skdiverse._engine.picking.uncertainty import Uncertainty
+from skdiverse._engine.pools.pool import as_pool
 
 
 def naive_margins(X, labels, candidates):

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skdiverse._engine import sketch
-from skdiverse._engine.frame import Frame
-from skdiverse._engine.nearest import nearest
-from skdiverse._engine.outliers import most_isolated
-from skdiverse._engine.pool import as_pool
-from skdiverse._engine.search import k_nearest
+from skdiverse._engine.distances import sketch
+from skdiverse._engine.distances.frame import Frame
+from skdiverse._engine.distances.nearest import nearest
+from skdiverse._engine.distances.outliers import most_isolated
+from skdiverse._engine.distances.search import k_nearest
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse.datasets import make_gmm_pool
 from tests import naive
 from tests.strategies import pools

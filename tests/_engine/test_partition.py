@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
-from skdiverse._engine.partition import Stimuli, ward_groups
+from skdiverse._engine.clustering.partition import Stimuli, ward_groups
 from tests.model_selection import naive
 
 

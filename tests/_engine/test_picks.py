@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skdiverse._engine.picks import read_picks, write_picks
+from skdiverse._engine.formats.picks import read_picks, write_picks
 from skdiverse.datasets import load_pool
 
 

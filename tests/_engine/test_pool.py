@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from skdiverse._engine.moments import moments
-from skdiverse._engine.parts import bounds_of, pieces
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.linear.moments import moments
+from skdiverse._engine.pools.parts import bounds_of, pieces
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.threads import threads
 
 X = np.random.default_rng(0).normal(size=(30, 3))

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skdiverse._engine import rows
-from skdiverse._engine.identity import fingerprints, one_of_each
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.pools.identity import fingerprints, one_of_each
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.quotas import apportion, top_up
 from tests import naive
 from tests.strategies import pools

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skdiverse._engine.tables import as_numbers, find_column, read_table
+from skdiverse._engine.formats.tables import as_numbers, find_column, read_table
 
 CAPTIONS = st.text('ab é,"\n', min_size=1).map(lambda text: f"a{text}b")
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import config_context
 
-from skdiverse._engine.pool import Pool
-from skdiverse._engine.sources import ArraySource
+from skdiverse._engine.pools.pool import Pool
+from skdiverse._engine.pools.sources import ArraySource
 
 
 @pytest.fixture

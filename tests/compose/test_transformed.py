@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skdiverse import KCenterSelector, RandomSelector, StratifiedSelector
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 from skdiverse.compose import SubsetEstimator, TransformedSelector
 from skdiverse.decomposition import StreamingPCA
 

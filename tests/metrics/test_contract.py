@@ -12,8 +12,8 @@ from scipy.stats import ortho_group
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdiverse import RandomSelector, metrics
-from skdiverse._engine.pool import Pool
-from skdiverse._engine.sources import ArraySource
+from skdiverse._engine.pools.pool import Pool
+from skdiverse._engine.pools.sources import ArraySource
 from skdiverse.datasets import load_pool
 from tests.metrics import naive
 from tests.metrics.pools import clustered

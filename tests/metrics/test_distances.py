@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from skdiverse import KCenterSelector
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse.metrics import coverage_radius, mean_nearest_distance, mmd
 from skdiverse.metrics._distances import nearest_summaries
 from tests.metrics import naive

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.datasets import load_digits
 
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse.model_selection import IsolationSplit, _isolation, diagnose_split
 from skdiverse.model_selection._directions import Directions
 from skdiverse.model_selection._matching import _anneal, _stretch_lengths

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skdiverse import KMeansSelector, RandomSelector
-from skdiverse._engine.pool import as_pool
-from skdiverse._engine.representatives import _make_distinct
+from skdiverse._engine.picking.representatives import _make_distinct
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse.datasets import make_gmm_pool
 from tests import naive
 

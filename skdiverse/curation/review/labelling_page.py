@@ -8,7 +8,7 @@ from typing import Any
 
 from flask import Blueprint, abort, render_template
 
-from skdiverse._engine.images import image_paths, image_root
+from skdiverse._engine.formats.images import image_paths, image_root
 from skdiverse.curation._labelling_setup import SETTINGS_FILE
 from skdiverse.curation.calibration import PrecisionNotReachedError
 from skdiverse.curation.labelling import CLUSTER_TASK, IMAGE_TASK, LabellingProject

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from flask import Blueprint, Response, abort, request
 
-from skdiverse._engine.images import as_jpeg, load_image
+from skdiverse._engine.formats.images import as_jpeg, load_image
 
 _LARGEST_SIDE = 2048
 

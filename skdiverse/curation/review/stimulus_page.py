@@ -6,7 +6,7 @@ from typing import Any
 
 from flask import Blueprint, abort, render_template, request
 
-from skdiverse._engine.images import image_root
+from skdiverse._engine.formats.images import image_root
 from skdiverse.curation.review.page import Page, field, reviewer, send_image
 from skdiverse.curation.review.store import ConflictError
 from skdiverse.curation.stimulus_set.decisions import TASK, Review

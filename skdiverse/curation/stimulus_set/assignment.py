@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skdiverse._engine.clustering.kmeans import members
+from skdiverse._engine.distances.search import k_nearest
 from skdiverse._engine.draws import Seed, generator
-from skdiverse._engine.kmeans import members
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.rows import dense
-from skdiverse._engine.search import k_nearest
 from skdiverse.curation.stimulus_set.offers import Offers
 from skdiverse.curation.stimulus_set.slots import Slots
 

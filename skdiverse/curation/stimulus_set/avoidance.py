@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse.neighbors import find_duplicates
 
 #: Pairs of embeddings and the distance to keep from them.

@@ -8,7 +8,7 @@ from skdiverse._engine.draws import Seed
 from skdiverse._engine.files import PathLike
 from skdiverse._engine.jit import kernel
 from skdiverse._engine.parameters import check_count, check_mask
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.threads import threads
 from skdiverse.curation.stimulus_set.avoidance import Avoid, is_distinct, under

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from skdiverse._engine.extras import require
-from skdiverse._engine.images import image_root
-from skdiverse._engine.pool import Block, Pool
+from skdiverse._engine.formats.images import image_root
+from skdiverse._engine.formats.tables import find_column
+from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.rows import dense
-from skdiverse._engine.tables import find_column
 
 _SPELLINGS = {"path": ("path",), "caption": ("caption", "text"), "url": ("url",)}
 _CROP_COLUMNS = ("crop_x", "crop_y", "crop_size")

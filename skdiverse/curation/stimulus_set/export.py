@@ -13,7 +13,7 @@ import numpy as np
 
 from skdiverse._engine.draws import draw_seed, sample_positions
 from skdiverse._engine.files import replacing, write_csv
-from skdiverse._engine.images import UnreadableImageError
+from skdiverse._engine.formats.images import UnreadableImageError
 from skdiverse.curation.stimulus_set import wording
 from skdiverse.curation.stimulus_set.assignment import Supply
 from skdiverse.curation.stimulus_set.decisions import TASK, Review, Verdicts

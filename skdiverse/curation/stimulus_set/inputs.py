@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.draws import draw_seed
-from skdiverse._engine.identity import fingerprints
-from skdiverse._engine.picks import read_picks
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.formats.picks import read_picks
+from skdiverse._engine.pools.identity import fingerprints
+from skdiverse._engine.pools.pool import Pool
+from skdiverse._engine.pools.space import check_same_space
 from skdiverse._engine.rows import dense
-from skdiverse._engine.space import check_same_space
 from skdiverse.curation.stimulus_set.avoidance import Avoid, is_distinct, under
 from skdiverse.curation.stimulus_set.descriptions import column_of, read_crops
 from skdiverse.curation.stimulus_set.study import MAIN_SOURCE, OutsideSet, Study

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdiverse._engine.clustering.kmeans import cluster_labels, members
+from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.files import write_csv
-from skdiverse._engine.kmeans import cluster_labels, members
-from skdiverse._engine.nearest import nearest
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.rows import batches, dense, squared_norms
 from skdiverse._engine.threads import parallel_map
 from skdiverse.curation.contact_sheet import write_contact_sheet

@@ -9,7 +9,7 @@ import numpy as np
 
 from skdiverse._engine.extras import require
 from skdiverse._engine.files import PathLike, replacing
-from skdiverse._engine.images import load_image
+from skdiverse._engine.formats.images import load_image
 from skdiverse._engine.parameters import check_count
 from skdiverse._engine.progress import progress
 from skdiverse._engine.threads import parallel_map

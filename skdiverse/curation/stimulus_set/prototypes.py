@@ -7,7 +7,7 @@ import numpy as np
 
 from skdiverse._engine.draws import Seed, draw_seed, generator, sample_positions
 from skdiverse._engine.parameters import check_count, check_mask
-from skdiverse._engine.pool import Pool, as_pool
+from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.threads import threads
 from skdiverse.curation.stimulus_set.avoidance import Avoid, is_clear, is_distinct, under

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 from skdiverse.curation.stimulus_set.descriptions import image_ids
 from skdiverse.curation.stimulus_set.inputs import Inputs
 from skdiverse.curation.stimulus_set.offers import Offers

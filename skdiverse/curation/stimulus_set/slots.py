@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from skdiverse._engine.clustering.kmeans import members
+from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.draws import Seed
-from skdiverse._engine.kmeans import members
-from skdiverse._engine.nearest import nearest
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.rows import dense
 from skdiverse._engine.threads import threads
 from skdiverse.selection import KMeansSelector
@@ -77,7 +77,7 @@ def shared_slots(
         return Slots(np.full(len(pool), -1), np.empty(0, np.intp), np.empty(0, np.intp))
     # Groups around distinct rows are never empty, as those around centroids may be.
     central = KMeansSelector(n_slots, random_state=random_state).fit(pool).indices_
-    vectors = dense(pool.take(np.arange(len(pool))))
+    vectors = dense(pool.read())
     with threads():
         slot = nearest(pool, vectors[central])[0].astype(np.intp)
     slot[central] = np.arange(n_slots)

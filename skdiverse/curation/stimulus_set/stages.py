@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.draws import draw_seed
-from skdiverse._engine.identity import check_finite
+from skdiverse._engine.pools.identity import check_finite
 from skdiverse.curation.stimulus_set.assignment import Supply
 from skdiverse.curation.stimulus_set.avoidance import Avoid
 from skdiverse.curation.stimulus_set.candidates import candidate_pools, draw

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from skdiverse._engine.pool import as_pool
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse.curation.stimulus_set import Slots, StimulusSet, assign_participants
 from skdiverse.curation.stimulus_set.assignment import find_supply, with_loans
 from skdiverse.curation.stimulus_set.offers import Offers

@@ -1,0 +1,1 @@
+"""The one k-means, and the groups that are made from it."""

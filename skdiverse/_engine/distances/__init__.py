@@ -1,0 +1,1 @@
+"""Exact distances from float32 products, and the searches built on them."""

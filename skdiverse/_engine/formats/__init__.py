@@ -1,0 +1,1 @@
+"""Files that people make and read: tables, picks and images."""

@@ -1,0 +1,1 @@
+"""Moments, projections and logistic models."""

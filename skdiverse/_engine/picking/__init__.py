@@ -1,0 +1,1 @@
+"""The speed work behind each strategy."""

@@ -1,0 +1,1 @@
+"""Reading rows, wherever they are stored, and running passes over them."""

@@ -1,0 +1,137 @@
+"""One reading of every row, which checks its values and tells identical rows from distinct ones."""
+
+from functools import cache, partial
+
+import numpy as np
+from scipy import sparse
+
+from skdiverse._engine.draws import tie_keys
+from skdiverse._engine.jit import kernel
+from skdiverse._engine.pools.pool import Block, Pool
+from skdiverse._engine.rows import Rows, as_rows, buffers, dense
+
+_LARGEST = 1e150  # beyond this, squared distances overflow float64
+
+
+def fingerprints(pool: Pool, name: str = "X") -> np.ndarray:
+    """A 64-bit hash of each row: equal for equal rows, and all but surely different if not.
+
+    Also does the work of `check_finite`. Saved projects hold these hashes, so they must not change.
+    """
+    parts = [np.empty(0, np.uint64)]
+    for prints, bad in pool.map(partial(_scan_block, pool.is_unit), label="Checking"):
+        if bad is not None:
+            raise ValueError(_describe(dense(pool.take([bad])), bad, name))
+        parts.append(prints)
+    return np.concatenate(parts)
+
+
+def check_finite(pool: Pool, name: str = "X") -> None:
+    """Raise an error that names the first row with NaN or infinity or, under cosine, only zeros."""
+    if pool.is_unit or not all(pool.map(_is_plainly_finite, label="Checking")):
+        fingerprints(pool, name)
+
+
+def _is_plainly_finite(block: Block) -> bool:
+    """A sum of squares, which BLAS makes as fast as memory can be read, hides no bad value."""
+    for tile in block.batches(len(block), block.cached_rows):
+        rows = block.take(tile) if block.steps else block.stored(tile)
+        values = np.ravel(rows.data if sparse.issparse(rows) else rows, "K")
+        if values.dtype.kind == "f":
+            values = as_rows(values)
+            with np.errstate(all="ignore"):
+                if not float(values @ values) <= _LARGEST**2:
+                    return False
+    return True
+
+
+def one_of_each(prints: np.ndarray, among: np.ndarray, salt: int) -> np.ndarray:
+    """Narrow the mask ``among`` to one row, at random, of each set of identical rows."""
+    ordered = prints[among]
+    ordered.sort()
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(repeated):
+        return among
+    # A table of the hashes' low bits rules out most rows, so that only a few are sorted again.
+    table = np.zeros(2**20, bool)
+    table[repeated % 2**20] = True
+    positions = np.flatnonzero(among & table[prints & np.uint64(2**20 - 1)])
+    positions = positions[np.argsort(prints[positions])]
+    ordered, keys = prints[positions], tie_keys(positions, salt)
+    starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+    lowest = np.repeat(np.minimum.reduceat(keys, starts), np.diff(starts, append=len(keys)))
+    distinct = among.copy()
+    distinct[positions[keys != lowest]] = False
+    return distinct
+
+
+def _describe(row: np.ndarray, position: int, name: str) -> str:
+    if not row.any():
+        return f"Row {position} of {name} is all zeros, so it has no cosine distance."
+    if np.isfinite(row).all():
+        return f"Row {position} of {name} has a value too large to square (over {_LARGEST:g})."
+    return f"Row {position} of {name} contains NaN or infinity."
+
+
+def _scan_block(is_unit: bool, block: Block) -> tuple[np.ndarray, int | None]:
+    prints = np.empty(len(block), np.uint64)
+    for tile, rows in block.tiles(block.cached_rows):
+        usable = _hash_rows(rows, prints[tile])
+        if is_unit:
+            usable &= prints[tile] != 0
+        if not usable.all():
+            return prints[:0], block.start + tile.start + int(usable.argmin())
+    return prints, None
+
+
+@cache
+def _keys(n_words: int) -> np.ndarray:
+    return tie_keys(np.arange(2 * n_words), 1).astype(np.uint32).reshape(2, n_words)
+
+
+def _hash_rows(rows: Rows, prints: np.ndarray) -> np.ndarray:
+    """Fill in the hashes, where a row of zeros has 0, and return which rows are finite."""
+    finite = np.empty(len(prints), bool)
+    if isinstance(rows, np.ndarray):
+        limit = rows.dtype.type(min(_LARGEST, float(np.finfo(rows.dtype).max)))
+        scratch = np.empty(rows.shape[1], rows.dtype)
+        words = scratch.view(np.uint32)
+        _hash_dense(buffers(rows), limit, scratch, words, _keys(len(words)), prints, finite)
+    else:
+        entries = tie_keys(rows.data.view(np.uint64) ^ tie_keys(rows.indices, 1), 1)
+        running = np.zeros(rows.nnz + 1, np.uint64)
+        np.cumsum(entries * (rows.data != 0), out=running[1:])
+        prints[:] = np.diff(running[rows.indptr])
+        faults = np.flatnonzero(~(np.abs(rows.data) <= _LARGEST))
+        finite[:] = np.diff(np.searchsorted(faults, rows.indptr)) == 0
+    return finite
+
+
+@kernel
+def _hash_dense(
+    rows: np.ndarray,
+    limit: float,
+    scratch: np.ndarray,
+    words: np.ndarray,
+    keys: np.ndarray,
+    prints: np.ndarray,
+    finite: np.ndarray,
+) -> None:
+    """Sum a 32 x 32-bit product of each keyed word, which vectorises. ``words`` is ``scratch``."""
+    of_zeros = np.uint64(0)
+    for j in range(len(words)):
+        of_zeros += np.uint64(keys[0, j]) * np.uint64(keys[1, j])
+    for i in range(len(rows)):
+        within = True
+        for j in range(rows.shape[1]):
+            value = rows[i, j]
+            within &= abs(value) <= limit
+            scratch[j] = value if value != 0 else np.float32(0)  # -0.0 is 0.0
+        total = np.uint64(0)
+        for j in range(len(words)):
+            # Without the fold, a change of sign would reach the top bits alone.
+            word = np.uint32(words[j] ^ (words[j] >> np.uint32(16)))
+            total += np.uint64(np.uint32(word ^ keys[0, j])) * np.uint64(
+                np.uint32(word + keys[1, j])
+            )
+        prints[i], finite[i] = total - of_zeros, within
