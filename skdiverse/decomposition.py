@@ -5,16 +5,17 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy import linalg
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.extmath import svd_flip
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from skdiverse._engine.files import PathLike
-from skdiverse._engine.linear.moments import moments
 from skdiverse._engine.linear.projection import Projection, is_mapped, project, spill
-from skdiverse._engine.pools.pool import as_pool
+from skdiverse._engine.linear.spectrum import fits_in_memory, spectrum
+from skdiverse._engine.parameters import check_columns
+from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.threads import threads
 
@@ -25,7 +26,9 @@ _SMALL_OUTPUT = 2**24  # values
 
 
 class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Exact PCA in one pass over the rows, with memory that does not grow with their number.
+    """Exact PCA, with memory that does not grow with the number of rows.
+
+    A large pool is read once. A few components of a small, wide one take several quicker passes.
 
     An array is transformed into an array. A pool, or an h5py, Zarr or Dask array, is transformed
     into a `Pool` that keeps its metadata and stays out of memory.
@@ -90,36 +93,33 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self
         """
         pool = as_pool(X)
-        self._check_parameters(*pool.shape)
+        self._check_parameters(pool)
+        wanted: Any = self.n_components
+        count = int(wanted) if isinstance(wanted, Integral) else None
         with threads(self.n_jobs), verbosity(self.verbose):
-            n_rows, mean, scatter = moments(pool)
-            is_count, width = isinstance(self.n_components, Integral), len(scatter)
-            count = int(self.n_components or 0) if is_count else min(pool.shape)
-            if count <= width // 16 and is_count:  # a few axes take half the time of all
-                values, vectors = eigh(scatter, subset_by_index=(width - count, width - 1))
-            else:
-                values, vectors = np.linalg.eigh(scatter)
-        values = values[::-1].clip(0)
-        shares = values / scatter.trace() if values.any() else values
-        if not is_count and self.n_components is not None:
-            enough = np.cumsum(shares).searchsorted(self.n_components, "right") + 1
-            count = min(int(enough), count) if values.any() else 1
-
-        validate_data(self, X, skip_check_array=True)
-        dtype = pool.empty.dtype
-        axes = svd_flip(None, vectors.T[::-1][:count].copy(), u_based_decision=False)[1]
-        self.n_samples_, self.n_features_in_, self.n_components_ = n_rows, pool.shape[1], count
-        self.mean_, self.components_ = mean, axes.astype(dtype)
-        self.singular_values_ = np.sqrt(values[:count])
-        self.explained_variance_ = values[:count] / max(n_rows - 1, 1)
-        self.explained_variance_ratio_ = shares[:count]
+            mean, squares, total, axes = spectrum(pool, "X", count)
+            squares = squares[: min(pool.shape)]
+            shares = squares / (total or 1)
+            if count is None and wanted is not None:
+                count = int(np.cumsum(shares).searchsorted(wanted, "right")) + 1 if total else 1
+            squares, shares, axes = squares[:count], shares[:count], axes[:count]
+            if len(pool) < pool.shape[1]:
+                axes = _completed(axes, len(squares))
+        check_columns(self, X, pool.shape[1], reset=True)
+        axes = svd_flip(None, axes[: len(squares)].copy(), u_based_decision=False)[1]
+        self.n_samples_, self.n_components_ = len(pool), len(squares)
+        self.mean_, self.components_ = mean, axes.astype(pool.empty.dtype, copy=False)
+        self.singular_values_ = np.sqrt(squares)
+        self.explained_variance_ = squares / max(len(pool) - 1, 1)
+        self.explained_variance_ratio_ = shares
         return self
 
-    def _check_parameters(self, n_rows: int, width: int) -> None:
-        if width > _MOST_FEATURES:
+    def _check_parameters(self, pool: Pool) -> None:
+        n_rows, width = pool.shape
+        if width > _MOST_FEATURES and not fits_in_memory(pool):
             raise ValueError(
-                f"X has {width:,} columns, and StreamingPCA takes at most {_MOST_FEATURES:,}. "
-                "Use scikit-learn's TruncatedSVD or a random projection."
+                f"X has {width:,} columns, and StreamingPCA takes at most {_MOST_FEATURES:,} "
+                "unless there are few rows. Use scikit-learn's TruncatedSVD or a random projection."
             )
         if not isinstance(self.spill, bool | np.bool_) and not (
             isinstance(self.spill, str | os.PathLike) and os.path.isdir(self.spill)  # noqa: PTH112
@@ -156,7 +156,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         """
         check_is_fitted(self, "components_")
         pool = as_pool(X)
-        validate_data(self, X, skip_check_array=True, reset=False)
+        check_columns(self, X, pool.shape[1], reset=False)
         matrix, dtype = self.components_.T, pool.empty.dtype
         if self.whiten:
             spreads = self._spreads()
@@ -199,3 +199,9 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _completed(axes: np.ndarray, count: int) -> np.ndarray:
+    """``count`` exactly orthonormal axes. Any beyond the given ones carry no variance."""
+    padded = np.pad(axes[:count], ((0, max(count - len(axes), 0)), (0, 0)))
+    return linalg.qr(padded.T, mode="economic", overwrite_a=True, check_finite=False)[0].T

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from skdiverse._engine.distances.duplicates import matches, representatives
 from skdiverse._engine.distances.saved_index import SavedIndex
 from skdiverse._engine.distances.search import k_nearest
 from skdiverse._engine.draws import Seed, draw_seed, generator
 from skdiverse._engine.files import PathLike
-from skdiverse._engine.parameters import check_choice, check_count, check_number
+from skdiverse._engine.parameters import check_choice, check_columns, check_count, check_number
 from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.pools.space import check_same_space
@@ -116,9 +116,9 @@ class NeighborSearch(BaseEstimator):
                 folder = None if path is None else Path(path).expanduser().absolute()
                 seed = draw_seed(generator(self.random_state))
                 index = SavedIndex(pool, check_count(self.n_trees, "n_trees"), seed, folder)
-        validate_data(self, X, skip_check_array=True)
+        check_columns(self, X, pool.shape[1], reset=True)
         self._pool, self._index, self._metric = pool, index, self.metric
-        self.n_samples_fit_, self.n_features_in_ = pool.shape
+        self.n_samples_fit_ = len(pool)
         return self
 
     def kneighbors(
@@ -158,7 +158,7 @@ class NeighborSearch(BaseEstimator):
 
     def _queries(self, X: Any) -> Pool:
         queries = as_pool(X).under(self._metric)
-        validate_data(self, X, skip_check_array=True, reset=False)
+        check_columns(self, X, queries.shape[1], reset=False)
         check_same_space(queries.attrs, queries.shape[1], "X", self._pool)
         check_finite(queries)
         return queries

@@ -4,6 +4,8 @@ Each function takes a `Case` and returns its time in seconds. To keep the run sh
 is the same for each step or row is timed on a part and scaled.
 """
 
+import time
+
 import numpy as np
 from scipy import sparse
 from sklearn.cluster import MiniBatchKMeans
@@ -23,7 +25,8 @@ from benchmarks.peers.selectors import published_ed
 
 
 def seconds(job):
-    return timed(job, repeats=5, patience=0.15)[0]
+    time.sleep(0.12)  # BLAS and OpenMP threads spin for a while after the last job
+    return timed(job, repeats=200, patience=0.15)[0]
 
 
 def as_floats(X):
@@ -73,8 +76,8 @@ def clustering(case, k):
 
 
 def labelling(case, k):
-    time, centroids = clustering(case, k)
-    return time + by_rows(lambda X: nearest(X, centroids), case, 5e5)
+    spent, centroids = clustering(case, k)
+    return spent + by_rows(lambda X: nearest(X, centroids), case, 5e5)
 
 
 def nearest(X, targets):
@@ -171,8 +174,8 @@ def distances(case):
 
 
 def cluster_coverage(case):
-    time, centroids = clustering(case, case.count)
-    return time + seconds(lambda: nearest(as_floats(case.subset), centroids))
+    spent, centroids = clustering(case, case.count)
+    return spent + seconds(lambda: nearest(as_floats(case.subset), centroids))
 
 
 def subspace_coverage(case):

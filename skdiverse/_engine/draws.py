@@ -60,14 +60,62 @@ def highest(values: np.ndarray, positions: np.ndarray, count: int, salt: int) ->
 
 def random_rows(among: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Positions of random rows of a mask. With one seed, a larger draw extends a smaller."""
-    positions = np.flatnonzero(among)
-    _shuffle_front(positions, rng.random(count))
-    return positions[:count].copy()
+    n_rows = int(np.count_nonzero(among))
+    ranks = np.empty(min(count, n_rows), np.intp)
+    slots = np.zeros((2, 2 << len(ranks).bit_length()), np.intp)
+    _shuffle_front(n_rows, rng.random(count), slots[0], slots[1], ranks)
+    return ranks if n_rows == len(among) else np.flatnonzero(among)[ranks]
 
 
 @kernel
-def _shuffle_front(values: np.ndarray, draws: np.ndarray) -> None:
-    """The first steps of a Fisher-Yates shuffle."""
-    for i in range(min(len(draws), len(values))):
-        other = i + int(draws[i] * (len(values) - i))
-        values[i], values[other] = values[other], values[i]
+def _shuffle_front(
+    total: int, draws: np.ndarray, places: np.ndarray, shifts: np.ndarray, out: np.ndarray
+) -> None:
+    """The first steps of a Fisher-Yates shuffle of ``range(total)``, which is never written out.
+
+    A hash table holds each of the ``places`` that a swap changed, and its value less the place.
+    """
+    for i in range(len(out)):
+        other = i + int(draws[i] * (total - i))
+        front, slot = i + shifts[_slot(places, i)], _slot(places, other)
+        out[i] = other + shifts[slot]
+        places[slot], shifts[slot] = other + 1, front - other
+
+
+@kernel
+def _slot(places: np.ndarray, place: int) -> int:
+    slot = (place * 7919) & (len(places) - 1)
+    while places[slot] != 0 and places[slot] != place + 1:
+        slot = (slot + 1) & (len(places) - 1)
+    return slot
+
+
+def random_rows_of_groups(
+    among: np.ndarray, groups: np.ndarray, counts: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Positions of ``counts[g]`` random rows of a mask from each group ``g``, in random order."""
+    picks, sizes = np.empty(counts.sum(), np.intp), np.zeros_like(counts)
+    _sample_in_passing(among, groups, counts.copy(), sizes, draw_seed(rng) << 31, picks)
+    return rng.permutation(picks)
+
+
+@kernel
+def _sample_in_passing(
+    among: np.ndarray,
+    groups: np.ndarray,
+    wanted: np.ndarray,
+    left: np.ndarray,
+    salt: int,
+    picks: np.ndarray,
+) -> None:
+    """Knuth's selection sampling: take each row with the chance ``wanted / left`` of its group."""
+    for row in range(len(among)):
+        left[groups[row]] += among[row]
+    count = 0
+    for row in range(len(among)):
+        if among[row]:
+            group, draw = groups[row], np.int64(tie_key(row, salt) >> np.uint64(12)) * 2.0**-52
+            if draw * left[group] < wanted[group]:
+                picks[count] = row
+                count, wanted[group] = count + 1, wanted[group] - 1
+            left[group] -= 1

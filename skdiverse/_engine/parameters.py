@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import validate_data
 
 
 def check_count(value: Any, name: str, least: int = 1) -> int:
@@ -43,6 +44,15 @@ def check_mask(mask: Any, name: str, n_rows: int) -> np.ndarray:
     return mask
 
 
+def check_columns(estimator: Any, X: Any, width: int, *, reset: bool) -> None:
+    """Record the width and column names of ``X`` or, without ``reset``, compare with them."""
+    is_unnamed = not hasattr(X, "columns") and not hasattr(estimator, "feature_names_in_")
+    if not (is_unnamed and (reset or width == estimator.n_features_in_)):  # or it does nothing
+        validate_data(estimator, X, skip_check_array=True, reset=reset)
+    if reset:
+        estimator.n_features_in_ = width
+
+
 def check_labels(labels: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The distinct labels, sorted, and each row's index into them."""
     is_text = isinstance(labels, list | tuple) and str in set(map(type, labels))
@@ -50,6 +60,9 @@ def check_labels(labels: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.nd
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"{name} has shape {labels.shape}, but X has {n_rows} rows.")
     labels = labels.ravel()
+    if labels.dtype.kind == "i" and n_rows and 0 <= labels.min() <= labels.max() <= n_rows:
+        is_used = np.bincount(labels) > 0  # counting is much faster than sorting
+        return np.flatnonzero(is_used).astype(labels.dtype), (np.cumsum(is_used) - 1)[labels]
     codes: Any = slice(None)
     if labels.dtype == object:  # sorting a few distinct objects is much faster than all of them
         seen: dict[Any, int] = {}

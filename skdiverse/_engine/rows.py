@@ -5,6 +5,7 @@ Both operands of a function here are of one kind: see `like`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ def batches(total: int, size: int) -> Iterator[slice]:
     return (slice(total * i // count, total * (i + 1) // count) for i in range(count))
 
 
+@cache
 def working_dtype(stored: np.dtype) -> np.dtype:
     """The smallest float of 32 or 64 bits that holds the stored values."""
     return np.dtype(np.float32 if np.can_cast(stored, np.float32) else np.float64)
@@ -74,6 +76,11 @@ def products(left: Rows, right: Rows) -> np.ndarray:
     if isinstance(left, np.ndarray):
         return left @ right.T
     return np.ascontiguousarray(safe_sparse_dot(left, right.T.tocsr(), dense_output=True))
+
+
+def cross_products(rows: Rows) -> np.ndarray:
+    """The dense matrix ``rows.T @ rows``. For a small result, ``@`` would hold on to the GIL."""
+    return np.dot(rows.T, rows) if isinstance(rows, np.ndarray) else (rows.T @ rows).toarray()
 
 
 def squared_norms(rows: Rows) -> np.ndarray:

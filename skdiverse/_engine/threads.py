@@ -33,36 +33,32 @@ class _BlasLimiter:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders: set[object] = set()
-        self._limits: Any = None
+        self._saved: list[tuple[Any, int]] = []
         self._user_threads = 1
 
-    @contextmanager
-    def held(self) -> Iterator[int]:
-        """Yield the number of threads that the user allows BLAS."""
-        holder = object()
-        try:
-            with self._lock:
-                if not self._holders:
-                    allowed = [library.num_threads for library in _blas().lib_controllers]
-                    self._user_threads = min([*allowed, _n_cores()])
-                    self._limits = _blas().limit(limits=1)
-                self._holders.add(holder)
-            yield self._user_threads
-        finally:
-            with self._lock:
-                self._holders.discard(holder)
-                self._restore_if_idle()
+    def hold(self, holder: object) -> int:
+        """Return the number of threads that the user allows BLAS."""
+        with self._lock:
+            if not self._saved:
+                self._saved = [(blas, blas.num_threads) for blas in _blas().lib_controllers]
+                self._user_threads = min([_n_cores(), *(count for _, count in self._saved)])
+                for blas, _ in self._saved:
+                    blas.set_num_threads(1)
+            self._holders.add(holder)
+            return self._user_threads
 
-    def _restore_if_idle(self) -> None:
-        if not self._holders and self._limits is not None:
-            self._limits.restore_original_limits()
-            self._limits = None
+    def release(self, holder: object) -> None:
+        with self._lock:
+            self._holders.discard(holder)
+            if not self._holders:
+                for blas, count in self._saved:
+                    blas.set_num_threads(count)
+                self._saved = []
 
     def reset_after_fork(self) -> None:
         """The threads that held the limit do not exist in the child."""
-        self._lock = threading.Lock()
-        self._holders = set()
-        self._restore_if_idle()
+        self._lock, self._holders = threading.Lock(), set()
+        self.release(None)
 
 
 _limiter = _BlasLimiter()
@@ -80,7 +76,9 @@ def threads(n_jobs: int | None = None) -> Iterator[int]:
     """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
-    with _limiter.held() as allowed:
+    holder = object()
+    try:
+        allowed = _limiter.hold(holder)
         if n_jobs is None:
             count = _n_threads.get() or allowed
         else:
@@ -90,11 +88,15 @@ def threads(n_jobs: int | None = None) -> Iterator[int]:
             yield count
         finally:
             _n_threads.reset(token)
+    finally:
+        _limiter.release(holder)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yield ``function(item)`` in order, computing only a few results ahead of the consumer."""
-    with _limiter.held() as allowed:
+    holder = object()
+    try:
+        allowed = _limiter.hold(holder)
         count = min(_n_threads.get() or allowed, len(items))
         if count <= 1:
             yield from map(function, items)
@@ -111,3 +113,5 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
                 yield pending.popleft().result()
         finally:
             workers.shutdown(cancel_futures=True)
+    finally:
+        _limiter.release(holder)

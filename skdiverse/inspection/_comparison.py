@@ -1,6 +1,6 @@
-"""Every metric for several sets and for random sets of their sizes, from shared passes."""
+"""Every metric for several sets and for random sets of their sizes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,26 +9,16 @@ from sklearn.utils.validation import check_is_fitted
 from skdiverse._engine.draws import Seed, sample_positions
 from skdiverse._engine.extras import require
 from skdiverse._engine.parameters import check_count
-from skdiverse._engine.pools.identity import fingerprints
-from skdiverse._engine.pools.pool import Pool, as_pool
-from skdiverse._engine.progress import progress, verbosity
-from skdiverse._engine.rows import batches, like
+from skdiverse._engine.pools.pool import Pool
+from skdiverse._engine.progress import verbosity
 from skdiverse._engine.threads import threads
-from skdiverse.inspection._measures import MEASURES, Reading, judge
-from skdiverse.metrics import (
-    ClusterCoverage,
-    ConceptShift,
-    SubspaceCoverage,
-    effective_dimensionality,
-    vendi_score,
-)
-from skdiverse.metrics._distances import nearest_summaries
+from skdiverse.inspection._measures import MEASURES, Measure, Reading, judge
+from skdiverse.inspection._probes import Sets
+from skdiverse.inspection._yardstick import Values, Yardstick, if_defined
+from skdiverse.metrics import ClusterCoverage, ConceptShift
 from skdiverse.metrics._inputs import own_generator, positions_of, views_of
-from skdiverse.metrics._mmd import Discrepancy
-from skdiverse.metrics._spectrum import has_axes, leading_axes
-from skdiverse.metrics._subspace import Subspace, shares_within, too_few_columns
 
-_HELD_VALUES = 2**26  # of sets' rows in memory during one pass
+_CLUSTERED_ROWS = 200_000
 
 
 def named_views(subsets: Any, pool: Any, metric: str) -> tuple[dict[Any, Pool], Pool]:
@@ -49,15 +39,17 @@ class Comparison:
         *,
         n_clusters: int | str = "auto",
         min_count: int = 1,
-        n_random: int = 10,
-        max_rows: int | None = 200_000,
+        n_random: int = 199,
+        max_rows: int | None = 10_000,
         concepts: ConceptShift | None = None,
         metric: str = "euclidean",
         random_state: Seed = 0,
     ) -> None:
         self.n_random, self.metric = check_count(n_random, "n_random", 3), metric
+        #: That of ``n_random + 1`` random sets, a given one has the lowest or the highest value.
+        self.chance = 2 / (n_random + 1)
         if max_rows is not None:
-            check_count(max_rows, "max_rows")
+            check_count(max_rows, "max_rows", 2)
         if concepts is not None:
             check_is_fitted(concepts)
         self.sets, self.pool = named_views(subsets, pool, metric)
@@ -67,125 +59,70 @@ class Comparison:
                 f"concepts was fitted on {concepts.n_samples_} rows, but the pool has "
                 f"{len(self.pool)}."
             )
-        limit = max_rows or len(self.pool)
+        n_rows = len(self.pool)
+        self.n_probed = min(max_rows or n_rows, n_rows)
         sampling, drawing, self.rng = own_generator(own_generator(random_state)).spawn(3)
-        self.sampled = sample_positions(len(self.pool), limit, sampling)
-        self.sample = self.pool if limit >= len(self.pool) else self.pool[self.sampled]
+        self.sampled = sample_positions(n_rows, max(self.n_probed, _CLUSTERED_ROWS), sampling)
+        self.sample = self.pool if len(self.sampled) == n_rows else self.pool[self.sampled]
         self.clusters = ClusterCoverage(n_clusters, min_count=min_count, random_state=random_state)
         self.clusters.fit(self.sample)
-        self.notes: list[str] = []  #: why values are missing, or need care
+        probed = sampling.choice(self.sampled, self.n_probed, replace=False)
+        yardstick = Yardstick(self.pool, self.sample, self.clusters, probed, sampling)
+        own, by_size = self._measure(yardstick, concepts, drawing)
 
-        sizes = sorted({len(view) for view in self.sets.values() if len(view) <= len(self.pool)})
-        # One order of random rows serves every size, so that distances are taken only once.
-        orders = [drawing.choice(len(self.pool), size, False) for size in sizes[-1:] * n_random]
-        drawn = [np.sort(order[:size]) for order in orders for size in sizes]
-        views = [*self.sets.values(), *(self.pool[positions] for positions in drawn)]
-        chains = [[view] for view in self.sets.values()]
-        chains += [[self.pool[np.sort(p)] for p in np.split(o, sizes[:-1])] for o in orders]
-
-        reached = [self.clusters.reached(view) for view in views]
-        self.reached = dict(zip(self.sets, reached, strict=False))
-        values = {
-            "cluster_coverage": np.mean(reached, axis=1),
-            "subspace_coverage": self._subspace_coverage(views),
-            **self._distances(chains),
-            **self._one_by_one(views),
+        self.reached = {name: own[name]["reached"] for name in self.sets}
+        self.measures = [m for m in MEASURES if m.key in next(iter(own.values()))]
+        self._notes: dict[Any, str] = {}
+        self.readings = {
+            name: {m.key: self._judge(name, m, own[name], by_size) for m in self.measures}
+            for name in self.sets
         }
-        if concepts is not None:
-            values |= self._concept_shift(concepts, [*self.positions.values(), *drawn])
-        self.measures = [measure for measure in MEASURES if measure.key in values]
-        self.readings = self._judge(values, np.array([len(view) for view in views]))
+
+    @property
+    def notes(self) -> list[str]:
+        """Why values are missing."""
+        return list(self._notes.values())
+
+    def _measure(
+        self, yardstick: Yardstick, concepts: ConceptShift | None, rng: np.random.Generator
+    ) -> tuple[dict[Any, Values], dict[int, list[Values]]]:
+        """The user's sets by name, and random sets by size."""
+        sizes = sorted({len(view) for view in self.sets.values() if len(view) <= len(self.pool)})
+        # The smaller sets are the starts of the largest, so that there are few rows to read.
+        orders = [rng.choice(len(self.pool), size, False) for size in sizes[-1:] * self.n_random]
+        inside = {name: rows for name, rows in self.positions.items() if rows is not None}
+        positions = [*inside.values(), *(order[:size] for size in sizes for order in orders)]
+        found = yardstick.measure(Sets.among(self.pool, positions)) if positions else []
+        for values, rows in zip(found, positions, strict=True):
+            values |= _concept_shift(concepts, rows)
+        own = dict(zip(inside, found, strict=False))
+        for name, view in self.sets.items():
+            if name not in inside:
+                (values,) = yardstick.measure(Sets(view, [np.arange(len(view))]))
+                own[name] = values | _concept_shift(concepts, None)
+        starts = range(len(inside), len(found), self.n_random)
+        return own, {n: found[i : i + self.n_random] for n, i in zip(sizes, starts, strict=True)}
 
     def _judge(
-        self, values: dict[str, np.ndarray], sizes: np.ndarray
-    ) -> dict[Any, dict[str, Reading]]:
-        """The user's sets come first in ``values``, and random ones after them."""
-        is_random = np.arange(len(sizes)) >= len(self.sets)
-        readings = {}
-        for i, name in enumerate(self.sets):
-            peers = is_random & (sizes == sizes[i])
-            if not peers.any():
-                self.notes.append(f"{name} is larger than the pool, so no random set matches it.")
-            draws = {key: found[peers] for key, found in values.items()}
-            if self.positions[name] is None and sizes[i] < len(self.pool):
-                # Random sets lie at no distance from their own rows. Allow them only as much
-                # of that start as this set has.
-                own_share = self._share_copied_by(self.sets[name])
-                draws["mean_nearest_distance"] *= (1 - own_share) / (1 - sizes[i] / len(self.pool))
-            readings[name] = {
-                m.key: judge(m, float(values[m.key][i]), draws[m.key]) for m in self.measures
-            }
-        return readings
+        self, name: Any, measure: Measure, own: Values, by_size: dict[int, list[Values]]
+    ) -> Reading:
+        if not (peers := by_size.get(len(self.sets[name]), [])):
+            self._notes[name] = f"{name} is larger than the pool, so no random set matches it."
+        value, *draws = (self._number(measure, values[measure.key]) for values in (own, *peers))
+        if measure.key == "mean_nearest_distance" and self.positions[name] is None:
+            # Random sets lie at no distance from their own rows. Allow them only as much of that
+            # start as this set has.
+            draws = [
+                draw * (1 - own["copied"]) / (1 - peer["copied"] or 1)
+                for draw, peer in zip(draws, peers, strict=True)
+            ]
+        return judge(measure, value, np.array(draws))
 
-    def _share_copied_by(self, view: Pool) -> float:
-        """The share of the pool's rows that a set of embeddings holds."""
-        rows = like(view.read(), self.pool.empty).astype(self.pool.empty.dtype)
-        copies = np.isin(fingerprints(as_pool(rows)), fingerprints(self.sample))
-        return copies.sum() / len(self.sample)
-
-    def _subspace_coverage(self, views: Sequence[Pool]) -> np.ndarray:
-        fault = "There are too many columns for subspace coverage."
-        if all(map(has_axes, [self.sample, *views])):
-            test = SubspaceCoverage().fit(self.sample)
-            fault = too_few_columns(test.n_components_, self.pool.shape[1])
-        if fault:
-            self.notes.append(fault)
-            return np.full(len(views), np.nan)
-        shares = []
-        per_pass = _HELD_VALUES // (max(test.n_components_, 1) * self.pool.shape[1])
-        for cut in batches(len(views), max(per_pass, 1)):
-            axes = (leading_axes(view, test.n_components_, "A set") for view in views[cut])
-            subspaces = [Subspace.of(each, test.n_components_) for each in axes]
-            shares.append(shares_within(self.sample, subspaces, test.threshold_))
-        return np.concatenate(shares)
-
-    def _distances(self, chains: list[list[Pool]]) -> dict[str, np.ndarray]:
-        largest = max(sum(map(len, chain)) for chain in chains) * self.pool.values_per_row
-        summaries = []
-        with progress(len(chains), "Distances", unit="set") as advance:
-            for cut in batches(len(chains), max(_HELD_VALUES // largest, 1)):
-                rows = [[view.read() for view in chain] for chain in chains[cut]]
-                summaries.append(nearest_summaries(self.sample, rows))
-                advance(len(rows))
-        means, radii = np.vstack(summaries).T
-        return {"mean_nearest_distance": means, "coverage_radius": radii}
-
-    def _one_by_one(self, views: Sequence[Pool]) -> dict[str, np.ndarray]:
-        """The metrics that need no pass over the pool."""
-        discrepancy, lines = Discrepancy(self.pool, own_generator(self.clusters.random_state)), []
-        with progress(len(views), "Diversity", unit="set") as advance:
-            for view in views:
-                vendi = self._if_defined("The Vendi score", vendi_score, view, np.nan)
-                lines.append((effective_dimensionality(view), vendi, discrepancy.of(view)))
-                advance(1)
-        keys = "effective_dimensionality", "vendi_score", "mmd"
-        return dict(zip(keys, np.transpose(lines), strict=True))
-
-    def _concept_shift(
-        self, concepts: ConceptShift, sets: Sequence[np.ndarray | None]
-    ) -> dict[str, np.ndarray]:
-        missing = np.nan, np.nan
-        if any(positions is None for positions in sets):
-            self.notes.append("Sets from outside the pool have no keywords, so no concept shift.")
-        lines = [
-            missing
-            if positions is None
-            else self._if_defined("Concept shift", concepts.divergence, positions, missing)
-            for positions in sets
-        ]
-        keys = "concept_divergence_pool", "concept_divergence_language"
-        return dict(zip(keys, np.transpose(lines), strict=True))
-
-    def _if_defined(
-        self, name: str, function: Callable[[Any], Any], rows: Any, missing: Any
-    ) -> Any:
-        """One metric that is undefined for these rows should not cost the user all the others."""
-        try:
-            return function(rows)
-        except ValueError as error:
-            if not any(note.startswith(name) for note in self.notes):
-                self.notes.append(f"{name} is undefined for some sets. {error}")
-            return missing
+    def _number(self, measure: Measure, value: float | ValueError) -> float:
+        if isinstance(value, ValueError):
+            self._notes.setdefault(measure, f"{measure.label} is undefined for some sets. {value}")
+            return np.nan
+        return float(value)
 
     def table(self) -> Any:
         pandas = require("pandas", extra="plot")
@@ -196,8 +133,23 @@ class Comparison:
         ]
         table = pandas.DataFrame(lines, columns=["subset", "metric", "n_rows", *Reading._fields])
         table = table.set_index(["subset", "metric"])
-        table.attrs = {"pool_rows_measured": len(self.sample), "notes": self.notes}
+        table.attrs = {
+            "chance": self.chance,
+            "pool_rows_clustered": len(self.sample),
+            "pool_rows_measured": self.n_probed,
+            "notes": self.notes,
+        }
         return table
+
+
+def _concept_shift(concepts: ConceptShift | None, positions: np.ndarray | None) -> Values:
+    if concepts is None:
+        return {}
+    found: Any = ValueError("Sets from outside the pool have no keywords.")
+    if positions is not None:
+        found = if_defined(concepts.divergence, positions)
+    pool, language = (found, found) if isinstance(found, ValueError) else found
+    return {"concept_divergence_pool": pool, "concept_divergence_language": language}
 
 
 def compare_subsets(
@@ -206,8 +158,8 @@ def compare_subsets(
     *,
     n_clusters: int | str = "auto",
     min_count: int = 1,
-    n_random: int = 10,
-    max_rows: int | None = 200_000,
+    n_random: int = 199,
+    max_rows: int | None = 10_000,
     concepts: ConceptShift | None = None,
     metric: str = "euclidean",
     random_state: Seed = 0,
@@ -216,7 +168,7 @@ def compare_subsets(
 ) -> Any:
     """Every metric of each set, beside the range of random sets of the same size.
 
-    All sets share one clustering, one calibration and the passes over the pool.
+    A set gets a verdict only if it lies beyond every one of the random sets.
 
     Parameters
     ----------
@@ -227,11 +179,13 @@ def compare_subsets(
         The rows to cover.
     n_clusters, min_count
         As in `skdiverse.metrics.ClusterCoverage`.
-    n_random : int, default=10
-        Random sets to draw for each size. Most of the time goes into measuring them.
-    max_rows : int or None, default=200_000
+    n_random : int, default=199
+        Random sets to draw for each size; the time follows it. Whatever the pool, a random set
+        gets a given metric's verdict at most ``2 / (n_random + 1)`` of the time: 1% by default.
+    max_rows : int or None, default=10_000
         Of a larger pool, this many random rows are measured, the same for every set. The
-        coverage radius is then that of the sample. None measures every row.
+        coverage radius is then that of the sample. None measures every row. The clusters come
+        from 200,000 rows, or from ``max_rows`` if that is more.
     concepts : ConceptShift, default=None
         Fitted on the pool's keywords. Adds each set's concept divergences.
     metric : {"euclidean", "cosine"}, default="euclidean"
@@ -247,9 +201,9 @@ def compare_subsets(
     -------
     pandas.DataFrame
         A line for each ``(subset, metric)``, with ``n_rows``, ``value``, ``random_low``,
-        ``random_high`` and ``verdict``. The range is a 99% prediction interval for a random set.
-        The verdict is "better", "worse" or "as random"; for likeness to the pool, "closer" or
-        "farther". Where it is "n/a", ``attrs["notes"]`` says why.
+        ``random_high`` and ``verdict``. The range is that of the random sets. The verdict is
+        "better", "worse" or "as random"; for likeness to the pool, "closer" or "farther". Where
+        it is "n/a", ``attrs["notes"]`` says why.
 
     Examples
     --------

@@ -10,7 +10,8 @@ from skdiverse.inspection._comparison import Comparison
 from skdiverse.inspection._map import categories, layout
 from skdiverse.inspection._measures import Reading
 from skdiverse.inspection._style import INK, set_color
-from skdiverse.metrics._spectrum import has_axes, variances
+from skdiverse._engine.linear.spectrum import fits_in_memory
+from skdiverse.metrics._spectrum import variances
 
 _CANVAS = np.array([1000, 700])
 _LEAST_SHARE = 1e-6  # of the variance; a few vanishing components would flatten the plot
@@ -67,7 +68,7 @@ def _spread_out(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
 def spectra(comparison: Comparison) -> dict[str, Any] | None:
     """Lines and ticks on logarithmic axes 1,000 wide and 320 high; None if there is no plot."""
     views = [*comparison.sets.values(), comparison.sample]
-    if not all(map(has_axes, views)):
+    if not all(map(fits_in_memory, views)):
         return None
     shares = [values / values.sum() for values in (variances(view, "A set") for view in views)]
     logs = [np.log10(values[values > _LEAST_SHARE]) for values in shares]

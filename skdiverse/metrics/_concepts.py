@@ -16,7 +16,7 @@ from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.rows import dense
 from skdiverse.metrics._inputs import positions_of
-from skdiverse.metrics._spectrum import MAX_MATRIX
+from skdiverse._engine.linear.spectrum import MAX_MATRIX
 
 
 def concept_divergence(counts: Any, baseline: Any) -> float:

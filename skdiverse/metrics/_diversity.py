@@ -5,18 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from skdiverse._engine.linear.gram import gram
+from skdiverse._engine.linear.spectrum import MAX_MATRIX, is_wide, significant
 from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import Block, Pool
-from skdiverse._engine.rows import dense, products
+from skdiverse._engine.rows import cross_products
 from skdiverse._engine.threads import threads
 from skdiverse.metrics._inputs import own_rows
-from skdiverse.metrics._spectrum import (
-    MAX_MATRIX,
-    is_wide,
-    participation_ratio,
-    significant,
-    too_large,
-)
+from skdiverse.metrics._spectrum import participation_ratio, too_large
 
 
 def effective_dimensionality(
@@ -79,7 +75,7 @@ def vendi_score(X: Any, *, n_jobs: int | None = None) -> float:
     if min(pool.shape) ** 2 > MAX_MATRIX:
         raise too_large(pool, "X")
     with threads(n_jobs):
-        similarities = _similarities(pool).astype(pool.empty.dtype)  # all the precision they have
+        similarities = _similarities(pool).astype(pool.empty.dtype, copy=False)
         values = linalg.eigvalsh(similarities.T, overwrite_a=True, check_finite=False)
     shares = significant(values[::-1].astype(float), pool)
     shares /= shares.sum()
@@ -89,18 +85,21 @@ def vendi_score(X: Any, *, n_jobs: int | None = None) -> float:
 def _similarities(pool: Pool) -> np.ndarray:
     """UUᵀ or UᵀU for the unit rows U, whichever is smaller."""
     if is_wide(pool):
-        check_finite(pool)
-        rows = pool.read()
-        return products(rows, rows)
+        with np.errstate(invalid="ignore"):
+            return _checked(gram(pool.read()), len(pool), pool)
     total = np.zeros((pool.shape[1], pool.shape[1]))
     for part, n_rows in pool.map(_block_similarities):
-        if not abs(part.trace(dtype=float) - n_rows) < 0.5:  # each usable row adds one
-            check_finite(pool)
-        total += part
+        total += _checked(part, n_rows, pool)
     return total
+
+
+def _checked(similarities: np.ndarray, n_rows: int, pool: Pool) -> np.ndarray:
+    if not abs(similarities.trace(dtype=float) - n_rows) < 0.5:  # each usable row adds one
+        check_finite(pool)
+    return similarities
 
 
 def _block_similarities(block: Block) -> tuple[np.ndarray, int]:
     with np.errstate(invalid="ignore"):
-        parts = (dense(rows.T @ rows) for _, rows in block.tiles(4096))
+        parts = (cross_products(rows) for _, rows in block.tiles(4096))
         return sum(parts, next(parts)), len(block)

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from skdiverse._engine import draws
 from skdiverse._engine.draws import Seed
-from skdiverse._engine.parameters import check_mask
+from skdiverse._engine.parameters import check_columns, check_mask
 from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.pools.space import check_same_space
@@ -116,8 +116,8 @@ def fitting_view(estimator: Any, X: Any) -> Pool:
     """The checked pool of a coverage estimator's ``fit``."""
     pool = as_pool(X).under(estimator.metric)
     check_finite(pool)
-    validate_data(estimator, X, skip_check_array=True)
-    estimator.n_features_in_, estimator._attrs = pool.shape[1], dict(pool.attrs)
+    check_columns(estimator, X, pool.shape[1], reset=True)
+    estimator._attrs = pool.attrs
     return pool
 
 
@@ -126,7 +126,7 @@ def scoring_view(estimator: Any, X: Any) -> Pool:
     check_is_fitted(estimator)
     view = own_rows(X).under(estimator.metric)
     if not isinstance(X, SubsetSelector):
-        validate_data(estimator, X, skip_check_array=True, reset=False)
+        check_columns(estimator, X, view.shape[1], reset=False)
     check_same_space(estimator._attrs, estimator.n_features_in_, "the fitted pool", view, "X")
     check_finite(view)
     return view

@@ -1,8 +1,4 @@
-"""The scatter matrix of a set, taken from its smaller side.
-
-For centred rows C, the matrices CᵀC (columns by columns) and CCᵀ (rows by rows) share their
-non-zero eigenvalues. So a wide set never needs a matrix of its width squared.
-"""
+"""A set's variances: along its principal axes, or summed into its effective dimensionality."""
 
 from functools import partial
 from typing import NamedTuple
@@ -11,13 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from skdiverse._engine.distances.frame import Frame
+from skdiverse._engine.linear.gram import centred, gram_sums
 from skdiverse._engine.linear.moments import moments
+from skdiverse._engine.linear.spectrum import (
+    fits_in_memory,
+    is_wide,
+    significant,
+    spectrum,
+)
 from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import Block, Pool
-from skdiverse._engine.rows import Rows, as_rows, batches, dense, products
+from skdiverse._engine.rows import Rows, as_rows, batches, products
 from skdiverse._engine.threads import parallel_map
 
-MAX_MATRIX = 2**27  #: values in a matrix that is decomposed: 1 GiB of float64
 _TILE_VALUES = 2**23
 
 
@@ -29,15 +31,6 @@ class Axes(NamedTuple):
     directions: np.ndarray  #: one in each row; all d of them unless the set is wide
 
 
-def is_wide(pool: Pool) -> bool:
-    return pool.shape[1] > len(pool)
-
-
-def has_axes(pool: Pool) -> bool:
-    """Whether `principal_axes` stays within its memory limit."""
-    return min(pool.shape) * pool.shape[1] <= MAX_MATRIX
-
-
 def too_large(pool: Pool, name: str) -> ValueError:
     return ValueError(
         f"{name} has {len(pool):,} rows and {pool.shape[1]:,} columns, too many of both to "
@@ -45,15 +38,12 @@ def too_large(pool: Pool, name: str) -> ValueError:
     )
 
 
-def principal_axes(pool: Pool, name: str) -> Axes:
-    if not has_axes(pool):
+def principal_axes(pool: Pool, name: str, count: int | None = None) -> Axes:
+    """``count`` is as in `spectrum`."""
+    if not fits_in_memory(pool):
         raise too_large(pool, name)
-    mean, matrix, centred = _smaller_scatter(pool, name)
-    values, vectors = np.linalg.eigh(matrix)
-    values, directions = significant(values[::-1], pool), vectors.T[::-1]
-    if centred is not None:
-        directions = directions[: len(values)] @ centred / np.sqrt(values)[:, None]
-    return Axes(mean, values / max(len(pool) - 1, 1), directions)
+    mean, squares, _, directions = spectrum(pool, name, count)
+    return Axes(mean, significant(squares, pool) / max(len(pool) - 1, 1), directions)
 
 
 def leading_axes(pool: Pool, count: int, name: str) -> Axes:
@@ -67,29 +57,7 @@ def leading_axes(pool: Pool, count: int, name: str) -> Axes:
 
 def variances(pool: Pool, name: str) -> np.ndarray:
     """`Axes.variances` alone, which is quicker."""
-    if not has_axes(pool):
-        raise too_large(pool, name)
-    values = np.linalg.eigvalsh(_smaller_scatter(pool, name)[1])
-    return significant(values[::-1], pool) / max(len(pool) - 1, 1)
-
-
-def significant(descending: np.ndarray, pool: Pool) -> np.ndarray:
-    """Drop the eigenvalues that rounding alone could have made."""
-    noise = 2e-7 if pool.empty.dtype == np.float32 else 1e-13
-    return descending[descending > noise * max(descending[0], 0)]
-
-
-def _smaller_scatter(pool: Pool, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The mean, and CᵀC or, for a wide set, CCᵀ and C."""
-    if not is_wide(pool):
-        found = moments(pool, name)
-        return found.mean, found.scatter, None
-    check_finite(pool, name)
-    rows = dense(pool.read())
-    centred = np.subtract(rows, rows[0], dtype=float)  # equal rows leave exactly nothing
-    offset = centred.mean(axis=0)
-    centred -= offset
-    return rows[0] + offset, centred @ centred.T, centred
+    return principal_axes(pool, name, 0).variances
 
 
 def mean_of(pool: Pool) -> np.ndarray:
@@ -107,6 +75,9 @@ def participation_ratio(pool: Pool, name: str) -> float:
     if sparse.issparse(pool.empty):
         check_finite(pool, name)
         trace, squares = _sparse_sums(as_rows(pool.load()))
+    elif len(pool) * pool.shape[1] <= (_TILE_VALUES if is_wide(pool) else _TILE_VALUES // 16):
+        rows = centred(pool, name).rows
+        trace, squares = gram_sums(rows if is_wide(pool) else rows.T)
     elif is_wide(pool):
         check_finite(pool, name)
         trace, squares = _wide_sums(pool)
@@ -122,13 +93,13 @@ def _wide_sums(pool: Pool) -> tuple[float, float]:
     frame = Frame(mean_of(pool), Frame.of(pool).scale)
     cuts = list(batches(len(pool), max(min(_TILE_VALUES // pool.shape[1], 1024), 1)))
 
-    def centred(cut: slice) -> Rows:
-        return frame.place(pool.take(range(cut.start, cut.stop)), dtype=float)
+    def tile(cut: slice) -> Rows:
+        return frame.place(pool.read(cut), dtype=float)
 
     def band(i: int) -> np.ndarray:
-        rows = centred(cuts[i])
+        rows = tile(cuts[i])
         own = products(rows, rows)
-        others = sum(np.sum(products(rows, centred(cut)) ** 2) for cut in cuts[:i])
+        others = sum(np.sum(products(rows, tile(cut)) ** 2) for cut in cuts[:i])
         return np.array([own.trace(), np.vdot(own, own) + 2 * others])
 
     return tuple(np.sum(list(parallel_map(band, range(len(cuts)))), axis=0))

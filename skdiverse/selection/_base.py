@@ -9,20 +9,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from skdiverse._engine.draws import Seed, draw_seed, generator
-from skdiverse._engine.parameters import check_mask
+from skdiverse._engine.parameters import check_columns
 from skdiverse._engine.pools.containers import n_rows_of, pooled, take_rows
 from skdiverse._engine.pools.identity import check_finite, fingerprints, one_of_each
-from skdiverse._engine.pools.pool import Pool, as_pool
-from skdiverse._engine.pools.space import check_same_space
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.quotas import share_of
-from skdiverse._engine.rows import Rows, like
 from skdiverse._engine.threads import threads
 from skdiverse.exceptions import DroppedRowsWarning, RepeatedRowsWarning
 from skdiverse.selection._request import Request
+from skdiverse.selection._steering import Masks, reference_rows
 
 
 class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):
@@ -135,11 +134,29 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         """
         return self._fit(X, y, include, exclude, already_selected, reference)
 
-    def _fit(self, X: Any, y: Any, *masks_and_reference: Any, strata: Any = None) -> Self:
-        pool = as_pool(X)
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        include: Any,
+        exclude: Any,
+        already_selected: Any,
+        reference: Any,
+        strata: Any = None,
+    ) -> Self:
+        pool, metric = as_pool(X), getattr(self, "metric", "euclidean")
         with threads(self.n_jobs), verbosity(self.verbose):
-            request = self._request(pool, y, strata, *masks_and_reference)
-            _check_same_columns(X, masks_and_reference[-1])
+            masks = Masks.of(len(pool), include, exclude, already_selected)
+            request = Request(
+                pool=pool.under(metric),
+                count=self._count_new(masks),
+                **masks._asdict(),
+                reference=reference_rows(reference, X, pool, metric),
+                rng=generator(self.random_state),
+                y=y,
+                strata=strata,
+            )
+            request.check_room()
             if self._avoids_repeats:
                 prints = fingerprints(request.pool)
                 request = self._without_repeats(self._narrow(request), prints)
@@ -147,7 +164,9 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
             else:
                 check_finite(request.pool)
             picks = np.asarray(self._pick(request), np.intp)
-        if not request.eligible[picks].all() or len(np.unique(picks)) != len(picks):
+        order = np.concatenate([np.flatnonzero(request.include), picks, request.repeats])
+        indices = np.sort(order)
+        if not request.eligible[picks].all() or (indices[1:] == indices[:-1]).any():
             raise RuntimeError(f"{type(self).__name__} picked a row twice, or an ineligible one.")
         if self._count(len(pool)) is not None and len(picks) != request.count:
             raise RuntimeError(f"{type(self).__name__} made {len(picks)} of {request.count} picks.")
@@ -158,64 +177,23 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
                 RepeatedRowsWarning,
                 stacklevel=3,
             )
-        order = np.concatenate([np.flatnonzero(request.include), picks, request.repeats])
-        return self._store(X, pool, order)
-
-    def _store(self, X: Any, pool: Pool, order: np.ndarray) -> Self:
-        """Set every fitted attribute from the picks."""
-        validate_data(self, X, skip_check_array=True)
-        self.n_features_in_ = pool.shape[1]
-        self.order_, self.indices_ = order, np.sort(order)
+        check_columns(self, X, pool.shape[1], reset=True)
+        self.order_, self.indices_, self.subset_ = order, indices, pool[indices].load()
         self.mask_ = np.zeros(len(pool), bool)
         self.mask_[order] = True
-        self.subset_ = pool[self.indices_].load()
         return self
 
-    def _request(
-        self,
-        pool: Pool,
-        y: Any,
-        strata: Any,
-        include: Any,
-        exclude: Any,
-        already: Any,
-        reference: Any,
-    ) -> Request:
-        include = check_mask(include, "include", len(pool))
-        exclude = check_mask(exclude, "exclude", len(pool))
-        already = check_mask(already, "already_selected", len(pool))
-        for name, other in (("exclude", exclude), ("already_selected", already)):
-            if (include & other).any():
-                raise ValueError(f"Row {(include & other).argmax()} is in both include and {name}.")
-        eligible = ~(include | exclude | already)
-        count = self._count(len(pool))
-        if count is not None and count < np.count_nonzero(include):
+    def _count_new(self, masks: Masks) -> int:
+        """How many rows the strategy is asked for, on top of the included ones."""
+        count, n_included = self._count(len(masks.include)), np.count_nonzero(masks.include)
+        if count is None:
+            return int(np.count_nonzero(masks.eligible))
+        if count < n_included:
             raise ValueError(
-                f"include marks {include.sum()} rows, but n_select allows {count}. Included rows "
+                f"include marks {n_included} rows, but n_select allows {count}. Included rows "
                 "count toward n_select; already_selected ones do not."
             )
-        metric = getattr(self, "metric", "euclidean")
-        request = Request(
-            pool=pool.under(metric),
-            count=int(
-                np.count_nonzero(eligible) if count is None else count - np.count_nonzero(include)
-            ),
-            eligible=eligible,
-            counted=~exclude | already,
-            include=include,
-            already_selected=already,
-            reference=_reference_rows(reference, pool, metric),
-            rng=generator(self.random_state),
-            y=y,
-            strata=strata,
-        )
-        if request.count > np.count_nonzero(eligible):
-            barred = (exclude | already).sum()
-            cause = f", of which {barred} are excluded or already selected" if barred else ""
-            raise request.exhausted(
-                int(np.count_nonzero(eligible)), f"X has n_samples={len(pool)}{cause}"
-            )
-        return request
+        return count - int(n_included)
 
     def _count(self, n_rows: int) -> int | None:
         """How many rows to return, or None if the strategy decides."""
@@ -275,7 +253,7 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         """
         check_is_fitted(self, "indices_")
         pool = as_pool(X)
-        validate_data(self, X, skip_check_array=True, reset=False)
+        check_columns(self, X, pool.shape[1], reset=False)
         with threads(self.n_jobs):
             check_finite(pool)
         return pool.load() if pool.in_memory and pool is not X else pool
@@ -302,30 +280,3 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32", "float16"]
         return tags
-
-
-def _check_same_columns(X: Any, reference: Any) -> None:
-    """Tables of one width are matched by position, so names that differ betray a mistake."""
-    for ours, theirs in zip(*(getattr(t, "columns", ()) for t in (X, reference)), strict=False):
-        if isinstance(ours, str) and isinstance(theirs, str) and ours != theirs:
-            raise ValueError(
-                f"reference has column {theirs!r} where X has {ours!r}. Give it the columns of X, "
-                "in order. If an earlier step transforms X, use TransformedSelector."
-            )
-
-
-def _reference_rows(reference: Any, pool: Pool, metric: str) -> Rows:
-    """The reference in memory, of the pool's kind and precision, so that copies match."""
-    if reference is None or getattr(reference, "shape", (1,))[:1] == (0,):
-        return pool.empty
-    given = as_pool(reference, "reference")
-    if given.shape[1] != pool.shape[1]:
-        raise ValueError(
-            f"reference has {given.shape[1]} columns, but X has {pool.shape[1]}. If an earlier "
-            "step transforms X, use TransformedSelector, which transforms reference too."
-        )
-    check_same_space(given.attrs, given.shape[1], "reference", pool, "X")
-    rows = like(given.read(), pool.empty).astype(pool.empty.dtype, copy=False)
-    view = as_pool(rows).under(metric)
-    check_finite(view, "reference")
-    return view.read() if view.is_unit else rows

@@ -27,9 +27,8 @@ class GreedySelector(SubsetSelector):
         # Rounding up must not bar every row, as it would in a stratum of one.
         n_barred = min(share_of(self.trim, len(counted)), len(counted) - 1)
         eligible = request.eligible.copy()
-        eligible[counted[most_isolated(request.pool[request.counted], n_barred, request.rng)]] = (
-            False
-        )
+        isolated = most_isolated(request.pool[request.counted], n_barred, request.rng)
+        eligible[counted[isolated]] = False
         if self.n_select is not None and eligible.sum() < request.count:
             raise request.exhausted(int(eligible.sum()), f"trim={self.trim} bars {n_barred} rows")
         return replace(request, eligible=eligible)

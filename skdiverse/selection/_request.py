@@ -56,6 +56,14 @@ class Request:
         held = np.flatnonzero(self.include | self.already_selected)
         return stack([self.reference, self.pool.take(held)])
 
+    def check_room(self) -> None:
+        """Refuse a count that the eligible rows cannot meet."""
+        n_rows, n_eligible = len(self.pool), int(np.count_nonzero(self.eligible))
+        if self.count > n_eligible:
+            n_barred = n_rows - n_eligible - self.include.sum()
+            cause = f", of which {n_barred} are excluded or already selected" if n_barred else ""
+            raise self.exhausted(n_eligible, f"X has n_samples={n_rows}{cause}")
+
     def exhausted(self, n_picked: int, cause: str) -> PoolExhaustedError:
         """The error for a pool that ran out after ``n_picked`` new rows."""
         n_included = int(self.include.sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -10,10 +11,10 @@ from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 
 from skdiverse._engine.clustering.kmeans import auto_clusters, kmeans, members
-from skdiverse._engine.draws import Seed, draw_seed, random_rows
+from skdiverse._engine.draws import Seed, draw_seed, random_rows_of_groups
 from skdiverse._engine.parameters import check_choice, check_count, check_labels
 from skdiverse._engine.pools.containers import check_aligned, numbered_as, pooled, take_rows
-from skdiverse._engine.progress import progress
+from skdiverse._engine.progress import Advance, progress
 from skdiverse._engine.quotas import top_up
 from skdiverse._engine.rows import stack
 from skdiverse.exceptions import PoolExhaustedError
@@ -114,8 +115,23 @@ class StratifiedSelector(SubsetSelector):
     def _pick(self, request: Request) -> np.ndarray:
         check_aligned(request.pool, request.y)
         names, labels = self._strata(request)
-        strata = members(labels, len(names))
-        room = np.bincount(labels[request.eligible], minlength=len(names))
+        with progress(request.count, "stratified") as advance:
+            if self.within is None:
+                quotas = self._quotas(
+                    request, names, labels, _sizes(labels, request.eligible, names)
+                )
+                picks = random_rows_of_groups(request.eligible, labels, quotas, request.rng)
+                advance(len(picks))
+            else:
+                picks = self._pick_in_turn(request, names, labels, advance)
+        self.strata_ = names[labels]
+        return picks
+
+    def _pick_in_turn(
+        self, request: Request, names: np.ndarray, labels: np.ndarray, advance: Advance
+    ) -> np.ndarray:
+        """Run ``within`` on each stratum. What one cannot supply goes to those still waiting."""
+        strata, room = members(labels, len(names)), _sizes(labels, request.eligible, names)
         quotas = self._quotas(request, names, labels, room)
         picks = [np.empty(0, np.intp)]
         seeds = [draw_seed(request.rng) for _ in names]
@@ -124,29 +140,25 @@ class StratifiedSelector(SubsetSelector):
             eligible=request.eligible.copy(),
             already_selected=request.already_selected.copy(),
         )
-        with progress(request.count, "stratified") as advance:
-            while quotas.any():
-                # The smallest strata have the least choice, so they choose first.
-                stratum = np.where(quotas > 0, room, len(labels) + 1).argmin()
-                try:
-                    found = self._pick_within(
-                        state, strata[stratum], quotas[stratum], seeds[stratum]
-                    )
-                except PoolExhaustedError as error:
-                    if isinstance(self.allocation, Mapping):
-                        raise PoolExhaustedError(f"In stratum {names[stratum]}, {error}") from error
-                    room[stratum] = error.n_possible
-                    if room.sum() < state.count:
-                        n_possible = request.count - state.count + int(room.sum())
-                        raise request.exhausted(n_possible, f"{self.within} ran out") from error
-                    quotas = self._quotas(state, names, labels, room)
-                    continue
-                picks.append(found)
-                state.eligible[found], state.already_selected[found] = False, True
-                state = replace(state, count=state.count - len(found))
-                room[stratum], quotas[stratum] = room[stratum] - len(found), 0
-                advance(len(found))
-        self.strata_ = names[labels]
+        while quotas.any():
+            # The smallest strata have the least choice, so they choose first.
+            stratum = np.where(quotas > 0, room, len(labels) + 1).argmin()
+            try:
+                found = self._pick_within(state, strata[stratum], quotas[stratum], seeds[stratum])
+            except PoolExhaustedError as error:
+                if isinstance(self.allocation, Mapping):
+                    raise PoolExhaustedError(f"In stratum {names[stratum]}, {error}") from error
+                room[stratum] = error.n_possible
+                if room.sum() < state.count:
+                    n_possible = request.count - state.count + int(room.sum())
+                    raise request.exhausted(n_possible, f"{self.within} ran out") from error
+                quotas = self._quotas(state, names, labels, room)
+                continue
+            picks.append(found)
+            state.eligible[found], state.already_selected[found] = False, True
+            state = replace(state, count=state.count - len(found))
+            room[stratum], quotas[stratum] = room[stratum] - len(found), 0
+            advance(len(found))
         return np.concatenate(picks)
 
     def _strata(self, request: Request) -> tuple[np.ndarray, np.ndarray]:
@@ -162,10 +174,7 @@ class StratifiedSelector(SubsetSelector):
         self, request: Request, names: np.ndarray, labels: np.ndarray, room: np.ndarray
     ) -> np.ndarray:
         """How many new rows each stratum gets."""
-
-        def sizes(mask: np.ndarray) -> np.ndarray:
-            return np.bincount(labels[mask], minlength=len(names))
-
+        sizes = partial(_sizes, labels, names=names)
         if not isinstance(self.allocation, Mapping):
             weights = np.ones(len(names)) if self.allocation == "equal" else sizes(request.counted)
             held = sizes(request.include | request.already_selected)
@@ -187,8 +196,6 @@ class StratifiedSelector(SubsetSelector):
 
     def _pick_within(self, request: Request, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
         """Positions in the pool of ``count`` new picks among ``rows``."""
-        if self.within is None:
-            return rows[random_rows(request.eligible[rows], count, np.random.default_rng(seed))]
         selector = clone(self.within).set_params(n_select=int(count))
         if selector.random_state is None or self.random_state is not None:
             selector.set_params(random_state=seed)
@@ -212,3 +219,8 @@ class StratifiedSelector(SubsetSelector):
         if isinstance(self.within, SubsetSelector):
             tags.target_tags = get_tags(self.within).target_tags
         return tags
+
+
+def _sizes(labels: np.ndarray, mask: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """How many rows of the mask lie in each stratum."""
+    return np.bincount(labels if mask.all() else labels[mask], minlength=len(names))

@@ -5,6 +5,7 @@ products are taken of rows that are centred and scaled. Even then they only *bou
 whatever the bound cannot settle is summed directly, in float64.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -45,7 +46,7 @@ class Frame:
     @classmethod
     def of(cls, pool: Pool) -> "Frame":
         """Centre on medians of a few rows, which junk rows cannot move."""
-        count = min(len(pool), _SAMPLE)
+        count = min(len(pool), _SAMPLE if pool.values_per_row <= 1024 else _SAMPLE // 4)
         sample = pool.take(np.arange(count) * len(pool) // count)
         if not isinstance(sample, np.ndarray):
             return cls(None, _scale_for(abs(sample).max(axis=1).toarray(), 1.0, np.float64))
@@ -88,7 +89,7 @@ def _scale_for(reaches: np.ndarray, if_none: float, dtype: Any) -> float:
     reaches = np.sort(reaches[reaches > 0])
     typical = reaches[(len(reaches) - 1) // 2] if len(reaches) else if_none
     widest = min(np.finfo(dtype).maxexp - 2, 500)
-    return 2.0 ** int(np.clip(-np.frexp(typical)[1], -widest, widest))
+    return 2.0 ** min(max(-math.frexp(typical)[1], -widest), widest)
 
 
 @kernel

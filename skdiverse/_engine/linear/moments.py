@@ -8,7 +8,7 @@ import numpy as np
 from skdiverse._engine.distances.frame import Frame
 from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import Block, Pool
-from skdiverse._engine.rows import dense
+from skdiverse._engine.rows import Rows, cross_products
 
 
 class Moments(NamedTuple):
@@ -36,12 +36,17 @@ def moments(pool: Pool, name: str = "X") -> Moments:
     return Moments(len(pool), frame.restore(mean), scatter)
 
 
+def _column_sums(rows: Rows) -> np.ndarray:
+    ones = np.ones(rows.shape[0], rows.dtype)
+    return np.dot(ones, rows) if isinstance(rows, np.ndarray) else ones @ rows
+
+
 def _block_moments(frame: Frame, block: Block) -> tuple[np.ndarray, np.ndarray]:
     """The scatter is symmetric, so only its lower triangle need travel."""
     total = scatter = np.zeros(())
     with np.errstate(invalid="ignore", over="ignore"):
-        for _, rows in block.tiles(4096):
+        for _, rows in block.tiles(max(block.cached_rows // 4, 4096)):
             placed = frame.place(rows, dtype=rows.dtype)
-            total = total + np.ones(placed.shape[0], placed.dtype) @ placed
-            scatter = scatter + dense(placed.T @ placed)
+            total = total + _column_sums(placed)
+            scatter = scatter + cross_products(placed)
         return total, scatter[np.tri(len(scatter), dtype=bool)].astype(rows.dtype)

@@ -19,6 +19,7 @@ from skdiverse._engine.rows import Rows, batches, buffers, dense
 from skdiverse._engine.threads import parallel_map, threads
 
 _STRIP = 192  # rows per product: a multiple of every BLAS kernel's own tile
+_CACHED_VALUES = 2**16
 _PART_VALUES = 2**22
 
 
@@ -48,13 +49,32 @@ class Projection:
     def __call__(self, rows: Rows, /) -> np.ndarray:
         rows, (n_inputs, n_outputs) = dense(rows), self.matrix.shape
         with threads(), np.errstate(invalid="ignore", over="ignore"):  # readers check the images
-            held = _seats(buffers(rows.view(np.uint32)), _lanes(n_inputs, n_outputs, rows.dtype))
-            images, strip = np.empty((len(rows) + 1, n_outputs), rows.dtype), None
-            for which in held:  # an empty seat repeats the last row, into a spare image
-                strip = np.take(rows, which, axis=0, out=strip, mode="wrap")
-                strip -= self.origin
-                images[which] = strip @ self.matrix
-        return images[:-1]
+            seats = _seats(buffers(rows.view(np.uint32)), _lanes(n_inputs, n_outputs, rows.dtype))
+            images = np.empty((len(rows), n_outputs), rows.dtype)
+            for cut in batches(len(seats), _CACHED_VALUES // (_STRIP * n_inputs) + 1):
+                which, strips = (
+                    seats[cut].ravel(),
+                    np.empty((*seats[cut].shape, n_inputs), rows.dtype),
+                )
+                _seat(buffers(rows), which, self.origin, strips.reshape(-1, n_inputs))
+                _unseat((strips @ self.matrix).reshape(-1, n_outputs), which, images)
+        return images
+
+
+@kernel
+def _seat(rows: np.ndarray, which: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
+    for seat in range(len(which)):
+        row = max(which[seat], 0)  # any row will do for an empty seat
+        for column in range(len(origin)):
+            out[seat, column] = rows[row, column] - origin[column]
+
+
+@kernel
+def _unseat(images: np.ndarray, which: np.ndarray, out: np.ndarray) -> None:
+    for seat in range(len(which)):
+        row = which[seat]
+        for column in range(images.shape[1] if row >= 0 else 0):
+            out[row, column] = images[seat, column]
 
 
 @kernel
@@ -66,14 +86,16 @@ def _seats(words: np.ndarray, lanes: np.ndarray) -> np.ndarray:
         total = np.int64(0)
         for column in range(words.shape[1] if n_lanes > 1 else 0):
             total += np.int64(words[row, column] & 0x7FFFFFFF)  # without the sign, as -0.0 is 0.0
-        lane = total % 1009 % n_lanes
-        seats[taken[lane] // size, lanes[lane, taken[lane] % size]] = row
+        lane = np.uint32(total % 1009) % np.uint32(n_lanes)
+        strip, place = divmod(np.uint32(taken[lane]), np.uint32(size))
+        seats[strip, lanes[lane, place]] = row
         taken[lane] += 1
     return seats[: (taken.max() + size - 1) // size]
 
 
 def _cuts(pool: Pool) -> list[slice]:
-    size = min(_PART_VALUES // pool.shape[1], len(pool) // 8)
+    width = pool.shape[1]
+    size = min(_PART_VALUES // width, max(len(pool) // 8, 4 * _CACHED_VALUES // width))
     return list(batches(len(pool), max(size, 4 * _STRIP)))
 
 

@@ -21,10 +21,18 @@ from skdiverse._engine.draws import draw_seed, highest, sample_positions, tie_ke
 from skdiverse._engine.jit import kernel
 from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.progress import Advance
-from skdiverse._engine.rows import Rows, batches, buffers, squared_distance, squared_distance_floor
+from skdiverse._engine.rows import (
+    Rows,
+    batches,
+    buffers,
+    squared_distance,
+    squared_distance_floor,
+    stack,
+)
 
 _CHUNK = 320  # chosen rows per matrix product, roughly
 _TILE = 4096
+_SMALL_JOB = 2**23  # multiplications, below which the whole pool is the shortlist
 _REGIONS = 64
 _REACH = 3  # regions in which a chosen row is tried
 _WORTH_REGIONS = 256  # chosen rows by the end
@@ -81,8 +89,15 @@ def farthest_first(
     ``start`` holds at least one chosen row. Returns the picks, and the distance of each from
     all that were chosen before it.
     """
+    salt, least = draw_seed(rng), np.nextafter(min_distance**2, -1)  # picks must be farther
+    if start.shape[0] == 1 and len(pool) * (pool.values_per_row + 32) * (count + 8) <= _SMALL_JOB:
+        positions = np.flatnonzero(eligible)
+        positions = positions[np.argsort(tie_keys(positions, salt))]
+        rows, unknown = stack([start, pool.take(positions)]), np.full(len(positions) + 1, np.inf)
+        order, distances = _shortlist_picks(buffers(rows), unknown, least, count + 1)
+        advance(len(order) - 1)
+        return positions[order[1:] - 1], np.sqrt(distances[1:])
     picks, squared = [np.empty(0, np.intp)], [np.empty(0)]
-    salt = draw_seed(rng)
     # A longer shortlist saves passes over the pool, and narrow rows make it cheap.
     narrowness = np.clip(32 / pool.values_per_row, 1, 8)
     longest = int(narrowness * np.clip(3 * len(pool) ** 0.5, 512, 8192))
@@ -90,7 +105,6 @@ def farthest_first(
     if count + start.shape[0] >= _WORTH_REGIONS and len(pool) > 8 * longest:
         regions = rough_regions(pool, _REGIONS, rng)
     chosen, states = _Chosen.none(pool, regions).extended(start), pool.split(eligible)
-    least = np.nextafter(min_distance**2, -1)  # picks must be farther than this
     floor, gap, n_above = least, 0.02, 0
     while count:
         size = min(longest, int(narrowness**2 * 16 * count) + 512)
@@ -209,11 +223,8 @@ def _shortlist_picks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Plain farthest-first among the rows that stay above ``level``."""
     n_alive = len(squared)
-    alive, order, distances = (
-        np.empty(n_alive, np.intp),
-        np.empty(n_alive, np.intp),
-        np.empty(n_alive),
-    )
+    alive, order = np.empty(n_alive, np.intp), np.empty(n_alive, np.intp)
+    distances = np.empty(n_alive)
     best = 0
     for row in range(n_alive):
         alive[row] = row

@@ -8,9 +8,12 @@ from scipy import sparse
 from skdiverse._engine.draws import tie_keys
 from skdiverse._engine.jit import kernel
 from skdiverse._engine.pools.pool import Block, Pool
-from skdiverse._engine.rows import Rows, as_rows, buffers, dense
+from skdiverse._engine.rows import Rows, batches, buffers, dense
+from skdiverse._engine.threads import parallel_map
 
 _LARGEST = 1e150  # beyond this, squared distances overflow float64
+_PART_VALUES = 2**21
+_UNWATCHED_VALUES = 2**28  # read too soon to need a progress bar
 
 
 def fingerprints(pool: Pool, name: str = "X") -> np.ndarray:
@@ -28,21 +31,29 @@ def fingerprints(pool: Pool, name: str = "X") -> np.ndarray:
 
 def check_finite(pool: Pool, name: str = "X") -> None:
     """Raise an error that names the first row with NaN or infinity or, under cosine, only zeros."""
-    if pool.is_unit or not all(pool.map(_is_plainly_finite, label="Checking")):
+    values = pool.values
+    if values is not None and len(values) <= _UNWATCHED_VALUES:  # whatever their layout
+        parts = [values[cut] for cut in batches(len(values), _PART_VALUES)]
+        is_sound = all(parallel_map(_are_plainly_finite, parts))
+    else:
+        is_sound = not pool.is_unit and all(pool.map(_is_plainly_finite, label="Checking"))
+    if not is_sound:
         fingerprints(pool, name)
 
 
 def _is_plainly_finite(block: Block) -> bool:
+    read = block.take if block.steps else block.stored
+    tiles = map(read, block.batches(len(block), block.cached_rows))
+    return all(_are_plainly_finite(t.data if sparse.issparse(t) else t.ravel("K")) for t in tiles)
+
+
+def _are_plainly_finite(values: np.ndarray) -> bool:
     """A sum of squares, which BLAS makes as fast as memory can be read, hides no bad value."""
-    for tile in block.batches(len(block), block.cached_rows):
-        rows = block.take(tile) if block.steps else block.stored(tile)
-        values = np.ravel(rows.data if sparse.issparse(rows) else rows, "K")
-        if values.dtype.kind == "f":
-            values = as_rows(values)
-            with np.errstate(all="ignore"):
-                if not float(values @ values) <= _LARGEST**2:
-                    return False
-    return True
+    if values.dtype.kind != "f":
+        return True
+    if values.dtype == np.float16:  # its exponent has all bits set only in NaN and infinity
+        return bool((values.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00)
+    return float(np.vdot(values, values)) <= _LARGEST**2
 
 
 def one_of_each(prints: np.ndarray, among: np.ndarray, salt: int) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -137,7 +137,7 @@ class Pool:
         """Facts about all rows, such as the model that embedded them."""
         return dict(self._all.source.attrs)
 
-    @property
+    @cached_property
     def empty(self) -> Rows:
         """No rows, of this pool's width and kind."""
         return self._all.take(slice(0, 0))
@@ -148,6 +148,13 @@ class Pool:
         source = self._all.source
         is_sparse = source.is_sparse and not isinstance(self.empty, np.ndarray)
         return source.values_per_row if is_sparse else self.shape[1]
+
+    @property
+    def values(self) -> np.ndarray | None:
+        """Every value, in any order, if the pool is a whole array or sparse matrix."""
+        source, where = self._all.source, self._all.where
+        is_whole = isinstance(where, slice) and len(self) == source.shape[0]
+        return source.values if is_whole and not self._all.steps else None
 
     @property
     def in_memory(self) -> bool:
@@ -183,11 +190,11 @@ class Pool:
         if key.ndim != 1 or (key.size and key.dtype.kind not in "iu"):
             raise IndexError(f"Index a pool by a slice, positions or a mask of {len(self)} rows.")
         key = key.astype(np.intp)
-        if key.size and not -len(self) <= key.min() <= key.max() < len(self):
-            worst = key.max() if key.max() >= len(self) else key.min()
+        least, most = (key.min(), key.max()) if key.size else (0, -1)
+        if least < -len(self) or most >= len(self):
+            worst = most if most >= len(self) else least
             raise IndexError(f"Row {worst} is outside a pool of {len(self)} rows.")
-        key[key < 0] += len(self)
-        return key
+        return key % len(self) if least < 0 else key
 
     def transformed(self, step: Step) -> "Pool":
         """A view whose rows pass through ``step`` as they are read."""
@@ -219,7 +226,7 @@ class Pool:
         if not isinstance(self.empty, np.ndarray):
             return stack([self.empty, *self.map(_read_block)])
         rows = np.empty(self.shape, self.dtype)
-        for cut, values in zip(self._cuts(), self.map(_read_block), strict=True):
+        for cut, values in zip(self._cuts, self.map(_read_block), strict=True):
             rows[cut] = values
         return rows
 
@@ -229,6 +236,7 @@ class Pool:
 
     # Passes
 
+    @cached_property
     def _cuts(self) -> list[slice]:
         """Block boundaries. They follow from the shape alone, so results repeat."""
         if not len(self):
@@ -242,7 +250,7 @@ class Pool:
 
     def split(self, *per_row: np.ndarray) -> list[Any]:
         """The first state of each block for `sweep`: its slices of the arrays."""
-        return [tuple(values[cut] for values in per_row) for cut in self._cuts()]
+        return [tuple(values[cut] for values in per_row) for cut in self._cuts]
 
     def sweep(
         self, function: BlockFunction, states: list[Any], label: str = "Reading"
@@ -253,14 +261,12 @@ class Pool:
         on a cluster it stays on the workers. ``function`` must pickle, and must not change its
         arguments, because a lost task is run again.
         """
-        blocks = [
-            replace(self._all, where=_within(self._all.where, cut), start=cut.start)
-            for cut in self._cuts()
-        ]
+        source, where, steps = self._all.source, self._all.where, self._all.steps
+        blocks = [Block(source, _within(where, cut), steps, cut.start) for cut in self._cuts]
         if not blocks:
             return
         with progress(len(self), label, transient=True) as advance:
-            for i, (state, summary) in enumerate(self._all.source.run(function, blocks, states)):
+            for i, (state, summary) in enumerate(source.run(function, blocks, states)):
                 states[i] = state
                 advance(len(blocks[i]))
                 yield summary

@@ -52,6 +52,11 @@ class Source(ABC):
         """The stored values of some rows. Called from several threads at once."""
 
     @property
+    def values(self) -> np.ndarray | None:
+        """Every stored value, in any order, if they lie side by side in memory."""
+        return None
+
+    @property
     def is_remote(self) -> bool:
         """Whether passes run on a cluster."""
         return False
@@ -84,10 +89,19 @@ class ArraySource(Source):
     def __init__(self, array: Any) -> None:
         self.array = array
         self.shape, self.dtype = array.shape, array.dtype
-        self.is_sparse = sparse.issparse(array)
+        self.is_sparse = not isinstance(array, np.ndarray)
+        self._by_columns = not self.is_sparse and array.strides[0] < array.strides[1]
 
     def read(self, where: Where) -> Any:
+        if self._by_columns and isinstance(where, np.ndarray) and self.array.flags.f_contiguous:
+            return self.array.T.take(where, axis=1).T  # in the order of memory
         return self.array[where]
+
+    @property
+    def values(self) -> np.ndarray | None:
+        if self.is_sparse:
+            return self.array.data[: self.array.nnz]
+        return self.array.ravel("K") if self.array.flags.forc else None
 
     @property
     def values_per_row(self) -> int:
@@ -135,17 +149,31 @@ def _lazy_source(X: Any, name: str) -> Source:
     return Hdf5Source(X) if _is_from(X, "h5py", "Dataset") else ChunkedSource(X, str(X.store_path))
 
 
+def _is_ready(X: Any) -> bool:
+    """Whether ``check_array`` would return ``X`` as it is. It takes longer than a small job."""
+    is_array = type(X) is np.ndarray or (sparse.issparse(X) and X.format == "csr")
+    return is_array and X.ndim == 2 and 0 not in X.shape and X.dtype.kind in "biuf"
+
+
+def _is_ready_table(frame: Any) -> bool:
+    return bool(frame.size) and set(frame.dtypes) <= {np.dtype("float32"), np.dtype("float64")}
+
+
 def as_source(X: Any, name: str = "X") -> Source:
     """Wrap any accepted input, without reading or checking its values."""
+    if _is_ready(X):
+        return ArraySource(X)
     if _is_from(X, "dask.dataframe", "DataFrame"):
         raise ValueError(f"{name} is a Dask DataFrame. Pass its .to_dask_array(lengths=True).")
     if isinstance(X, str | os.PathLike):
         raise ValueError(f"{name} is the path {X}. Open it with skdiverse.datasets.load_pool.")
     if is_lazy_array(X):
         return _lazy_source(X, name)
-    if hasattr(X, "columns") and not hasattr(X, "sparse") and np.prod(X.shape) > _SMALL_FRAME:
-        head = _safe_indexing(X, slice(0, 2))
-        if not np.shares_memory(np.asarray(head), np.asarray(head)):  # converting would copy
-            return FrameSource(X)
+    if hasattr(X, "columns") and not hasattr(X, "sparse"):
+        head = _safe_indexing(X, slice(0, 2)) if np.prod(X.shape) > _SMALL_FRAME else None
+        if head is not None and not np.shares_memory(np.asarray(head), np.asarray(head)):
+            return FrameSource(X)  # converting would copy
+        if _is_from(X, "pandas", "DataFrame") and _is_ready_table(X):
+            return ArraySource(X.to_numpy())
     array = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
     return ArraySource(array if array.dtype.kind in "biuf" else array.astype(np.float64))

@@ -1,0 +1,93 @@
+"""Products of a few rows in memory with themselves, on all threads."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdiverse._engine.jit import kernel
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Pool
+from skdiverse._engine.rows import Rows, batches, buffers, dense, products
+from skdiverse._engine.threads import parallel_map
+
+_TASK = 2**25  # multiplications that are worth a thread
+_TILE = 768
+
+
+class Centred(NamedTuple):
+    mean: np.ndarray
+    rows: np.ndarray  #: ``(row - mean) * scale``, by default in the pool's precision
+    scale: float  #: a power of two that keeps the fourth powers of ``rows`` finite
+
+
+def centred(pool: Pool, name: str, dtype: Any = None) -> Centred:
+    """Check and centre all rows of a small pool. Equal rows leave exactly nothing."""
+    rows = buffers(dense(pool.read()))
+    offset, out = np.zeros(rows.shape[1]), np.empty_like(rows, dtype)
+    squares = _sums_from_first(rows, offset)
+    if not squares + float(np.vdot(rows[0], rows[0])) < 1e300:
+        check_finite(pool, name)
+    offset /= len(rows)
+    scale = 2.0 ** -(math.frexp(squares)[1] // 2)
+    _shift(rows, offset, scale, out)
+    return Centred(rows[0] + offset, out, scale)
+
+
+@kernel
+def _sums_from_first(rows: np.ndarray, sums: np.ndarray) -> float:
+    """Add each ``row - rows[0]`` to ``sums``, and return the sum of their squares."""
+    squares = 0.0
+    for i in range(len(rows)):
+        for j in range(len(sums)):
+            gap = np.float64(rows[i, j]) - rows[0, j]
+            sums[j] += gap
+            squares += gap * gap
+    return squares
+
+
+@kernel
+def _shift(rows: np.ndarray, offset: np.ndarray, scale: float, out: np.ndarray) -> None:
+    for i in range(len(rows)):
+        for j in range(len(offset)):
+            out[i, j] = (np.float64(rows[i, j]) - rows[0, j] - offset[j]) * scale
+
+
+def gram(rows: Rows) -> np.ndarray:
+    """``rows @ rows.T``."""
+    pairs = _tile_pairs(rows)
+    if len(pairs) == 1:
+        return products(rows, rows)
+    out = np.empty((rows.shape[0],) * 2, rows.dtype)
+
+    def fill(pair: tuple[slice, slice]) -> None:
+        down, across = pair
+        with np.errstate(invalid="ignore"):  # a thread does not inherit its caller's setting
+            out[down, across] = tile = products(rows[down], rows[across])
+        if down != across:
+            out[across, down] = tile.T
+
+    list(parallel_map(fill, pairs))
+    return out
+
+
+def gram_sums(rows: np.ndarray) -> tuple[float, float]:
+    """The trace of `gram` and the sum of its squares, which need no more than a tile at a time."""
+
+    def sums(pair: tuple[slice, slice]) -> tuple[float, float]:
+        down, across = pair
+        tile = rows[down] @ rows[across].T
+        squares = float(np.vecdot(tile, tile).sum(dtype=float))
+        return (float(tile.trace(dtype=float)), squares) if down == across else (0.0, 2 * squares)
+
+    traces, squares = zip(*parallel_map(sums, _tile_pairs(rows)), strict=True)
+    return sum(traces), sum(squares)
+
+
+def _tile_pairs(rows: Rows) -> list[tuple[slice, slice]]:
+    """The lower triangle, with the tiles on the diagonal last, since they take half the time."""
+    n_rows = rows.shape[0]
+    size = min(-(-n_rows // 2), _TILE) if n_rows * rows.size > 2 * _TASK else n_rows
+    cuts = list(batches(n_rows, size))
+    below = [(down, across) for i, down in enumerate(cuts) for across in cuts[:i]]
+    return below + list(zip(cuts, cuts, strict=True))

@@ -1,0 +1,140 @@
+"""The principal axes of a pool, by the quickest exact route for its shape.
+
+For centred rows C, the scatter matrix CᵀC and the Gram matrix CCᵀ share their non-zero
+eigenvalues, so the smaller of the two will do. A few axes of a large one need neither.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from skdiverse._engine.distances.frame import Frame
+from skdiverse._engine.linear.gram import centred, gram
+from skdiverse._engine.linear.lanczos import LEAST_BLOCK, leading_eigenpairs
+from skdiverse._engine.linear.moments import moments
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Block, Pool
+from skdiverse._engine.rows import batches
+from skdiverse._engine.threads import parallel_map
+
+MAX_MATRIX = 2**27  #: values in a matrix that is decomposed: 1 GiB of float64
+_LARGE_SIDE = 1024  # of a matrix that takes noticeable time to decompose
+_REREAD_VALUES = 2**28  # a pool this small stays in memory between passes
+
+
+class Spectrum(NamedTuple):
+    mean: np.ndarray
+    squares: np.ndarray  #: eigenvalues of the scatter matrix, falling
+    total: float  #: the sum of all of them
+    #: An axis in each row. Those of a wide pool may stop where its variance runs out.
+    directions: np.ndarray
+
+
+def is_wide(pool: Pool) -> bool:
+    return pool.shape[1] > len(pool)
+
+
+def fits_in_memory(pool: Pool) -> bool:
+    """Whether all axes of the pool fit in `MAX_MATRIX`."""
+    return min(pool.shape) * pool.shape[1] <= MAX_MATRIX
+
+
+def significant(descending: np.ndarray, pool: Pool) -> np.ndarray:
+    """Drop the eigenvalues that rounding alone could have made."""
+    noise = 2e-7 if pool.empty.dtype == np.float32 else 1e-13
+    return descending[descending > noise * max(descending[0], 0)]
+
+
+def spectrum(pool: Pool, name: str, count: int | None = None) -> Spectrum:
+    """The first ``count`` axes, or all. With a ``count`` of 0, all eigenvalues but no axes."""
+    few = count if count and min(pool.shape) >= max(_LARGE_SIDE, 12 * count) else 0
+    if few and _is_worth_passes(pool, few):
+        if found := _by_passes(pool, name, few):
+            return found
+        few = 0
+    if is_wide(pool) and fits_in_memory(pool):
+        return _by_gram(pool, name, count)
+    _, mean, scatter = moments(pool, name)
+    pairs = _iterated(scatter.__rmatmul__, pool, few) if few else None
+    total = float(scatter.trace())
+    squares, directions = pairs or _eigenpairs(scatter, count)
+    return Spectrum(mean, squares, total, directions)
+
+
+def _is_worth_passes(pool: Pool, count: int) -> bool:
+    """The scatter matrix costs as much as about 16 products with ``width / 64`` vectors."""
+    is_cheap = is_wide(pool) or pool.shape[1] >= 64 * max(count, LEAST_BLOCK)
+    return is_cheap and len(pool) * pool.values_per_row <= _REREAD_VALUES
+
+
+def _eigenpairs(matrix: np.ndarray, count: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Falling eigenvalues, and their vectors as rows. ``matrix`` is overwritten."""
+    side = len(matrix)
+    solve = partial(linalg.eigh, matrix.T, overwrite_a=True, check_finite=False)
+    if count == 0:
+        values, vectors = solve(eigvals_only=True), matrix[:, :0]
+    elif count and count <= side // 16:  # a few take half the time of all
+        values, vectors = solve(subset_by_index=(side - count, side - 1))
+    else:
+        values, vectors = solve(driver="evd")
+    return values[::-1][: count or None].clip(0).astype(float), vectors.T[::-1][:count]
+
+
+def _by_gram(pool: Pool, name: str, count: int | None) -> Spectrum:
+    mean, rows, scale = centred(pool, name, None if len(pool) > _LARGE_SIDE else np.float64)
+    matrix = gram(rows)
+    total = matrix.trace(dtype=float)
+    squares, mixes = _eigenpairs(matrix, count)
+    lengths = np.sqrt(significant(squares, pool))[: len(mixes), None]
+    mixes = (mixes[: len(lengths)] / lengths).astype(rows.dtype)
+    cuts = list(batches(len(mixes), 256))
+    directions = np.vstack([rows[:0], *parallel_map(lambda cut: mixes[cut] @ rows, cuts)])
+    return Spectrum(mean, squares / scale**2, float(total / scale**2), directions)
+
+
+def _iterated(
+    times: Callable[[np.ndarray], np.ndarray], pool: Pool, count: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    precision = 1e-7 if pool.empty.dtype == np.float32 else 1e-12
+    return leading_eigenpairs(times, pool.shape[1], count, min(pool.shape) // 2, precision)
+
+
+def _by_passes(pool: Pool, name: str, count: int) -> Spectrum | None:
+    """Multiply by the scatter matrix without making it, in a pass over the rows each time."""
+    check_finite(pool, name)
+    frame = Frame.of(pool)
+    sums = sum(pool.map(partial(_block_sums, frame)), np.zeros(()))
+    mean = sums[:-1] / len(pool)
+
+    def times(vectors: np.ndarray) -> np.ndarray:
+        ready = vectors.astype(pool.empty.dtype), (vectors @ mean).astype(pool.empty.dtype)
+        images = sum(pool.map(partial(_block_images, frame, *ready)), np.zeros(()))
+        return images[:, :-1] - np.outer(images[:, -1], mean)
+
+    if (pairs := _iterated(times, pool, count)) is None:
+        return None
+    total = max(sums[-1] - len(pool) * mean @ mean, 0)
+    unit = frame.scale**-2
+    return Spectrum(frame.restore(mean), pairs[0].clip(0) * unit, total * unit, pairs[1])
+
+
+def _block_sums(frame: Frame, block: Block) -> np.ndarray:
+    """The sum of the rows, and after it the sum of their squared lengths."""
+    tiles = (frame.measured(rows, dtype=np.float64) for _, rows in block.tiles(block.cached_rows))
+    return np.sum([np.append(rows.sum(axis=0), lengths.sum()) for rows, lengths in tiles], axis=0)
+
+
+def _block_images(
+    frame: Frame, vectors: np.ndarray, along_mean: np.ndarray, block: Block
+) -> np.ndarray:
+    """The rows, weighted by their centred scores on each vector; after them, the scores' sum."""
+    images = np.zeros((len(vectors), vectors.shape[1] + 1))
+    for _, rows in block.tiles(max(block.cached_rows, 256)):
+        placed = frame.place(rows, dtype=rows.dtype)
+        scores = (placed @ vectors.T - along_mean).T
+        images[:, :-1] += scores @ placed
+        images[:, -1] += scores.sum(axis=1)
+    return images
