@@ -18,7 +18,7 @@ from benchmarks.peers.harness import machine, publish, table, timed
 from benchmarks.peers.large import anonymous_memory
 from benchmarks.peers.large_pools import generated_pool, shard
 from skdiverse.curation import StimulusSet
-from skdiverse.curation.stimulus_set import candidates, prototypes, stages
+from skdiverse.curation.stimulus_set import candidates, pipeline, prototypes, stages
 from skdiverse.datasets import load_pool
 
 PAGE = "speed/stimulus_set.md"
@@ -30,7 +30,7 @@ PARTS = {
     "200 neighbours of each prototype": (candidates, "_neighbors"),
     "Candidates without near-duplicates": (candidates, "draw"),
     "Shared slots": (stages, "shared_slots"),
-    "The closest pairs": (StimulusSet, "_write_pairs"),
+    "The closest pairs": (pipeline, "write_pairs"),
 }
 
 

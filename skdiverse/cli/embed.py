@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from skdiverse.cli._options import add_jobs
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -12,13 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-normalize", action="store_true", help="do not scale rows to unit length")
     add("--device", help="cpu, cuda, cuda:1, mps, ... (default: a GPU if torch sees one)")
     add("--batch-size", type=int, help="images per forward pass (default: 8, on a GPU 64)")
-    add("--jobs", type=int, help="threads (default: all cores)")
+    add_jobs(parser)
     add("--quiet", action="store_true", help="show no progress bar")
 
 
 def run(args: argparse.Namespace) -> None:
-    from skdiverse.curation.embedders import DEFAULT_MODEL, ImageEmbedder
-    from skdiverse.curation.folders import embed_folder
+    from skdiverse.curation.embedding.embedders import DEFAULT_MODEL, ImageEmbedder
+    from skdiverse.curation.embedding.folder import embed_folder
 
     embedder = ImageEmbedder(
         args.model or DEFAULT_MODEL,

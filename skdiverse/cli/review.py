@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from skdiverse._engine.progress import verbosity
-    from skdiverse.curation._labelling_setup import SETTINGS_FILE
-    from skdiverse.curation.labelling import LabellingProject
+    from skdiverse.curation.labelling.project import LabellingProject
+    from skdiverse.curation.labelling.setup import SETTINGS_FILE
 
     is_new = args.pool is not None and not (args.project / SETTINGS_FILE).exists()
     if not is_new:
@@ -51,12 +51,12 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _create(args: argparse.Namespace) -> None:
-    from skdiverse._engine.formats.images import image_paths
     from skdiverse.curation import LabellingProject, filter_metadata
+    from skdiverse.curation.image_files import check_has_paths
     from skdiverse.datasets import load_pool
 
     pool = load_pool(args.pool)
-    image_paths(pool, [0])
+    check_has_paths(pool)
     steps = {}
     if args.min_side is not None:
         steps["min_side"] = args.min_side or None

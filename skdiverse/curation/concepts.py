@@ -11,12 +11,13 @@ import numpy as np
 
 from skdiverse._engine.extras import require
 from skdiverse._engine.files import PathLike
-from skdiverse._engine.formats.images import image_paths
-from skdiverse._engine.parameters import check_count, check_mask
+from skdiverse._engine.parameters import check_count
 from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.pools.space import check_same_space
+from skdiverse.curation._exclusion import kept_mask
 from skdiverse.curation.contact_sheet import write_contact_sheet
-from skdiverse.curation.embedders import TextEmbedder
+from skdiverse.curation.embedding.embedders import TextEmbedder
+from skdiverse.curation.image_files import check_has_paths, known_image_paths
 from skdiverse.datasets import load_pool
 from skdiverse.neighbors import NeighborSearch
 
@@ -37,11 +38,12 @@ class ConceptMatches:
 
     def write_contact_sheet(self, path: PathLike, *, n_images: int = 100) -> None:
         """Write the nearest images as HTML, the concepts with the weakest best match first."""
-        shown = self.table[self.table["rank"] < n_images]
+        check_has_paths(self.pool)
+        shown = self.table[self.table["rank"] < check_count(n_images, "n_images")]
         groups = sorted(shown.groupby("concept", sort=False), key=lambda g: g[1]["cosine"].max())
         sections = {
             concept: zip(
-                image_paths(self.pool, group["row"]),
+                known_image_paths(self.pool, group["row"]),
                 map("{:.3f} · row {}".format, group["cosine"], group["row"]),
                 strict=True,
             )
@@ -95,9 +97,9 @@ def check_concepts(
         raise ValueError(f"The prompt needs {{}} where the concept goes: {prompt!r}.")
     given = pandas.Series(list(concepts), dtype=object).dropna()  # a spreadsheet's empty cells
     names = list(dict.fromkeys(filter(None, (str(name).strip() for name in given))))
-    kept = np.flatnonzero(~check_mask(exclude, "exclude", len(pool)))
-    if not len(kept):
-        raise ValueError("Every row of the pool is excluded.")
+    if not names:
+        raise ValueError("The list of concepts is empty.")
+    kept = np.flatnonzero(kept_mask(exclude, len(pool)))
     if embedder is None:
         if "model" not in pool.attrs:
             raise ValueError("The pool does not name its model: pass TextEmbedder(that model).")

@@ -9,12 +9,13 @@ from pathlib import Path
 from skdiverse._engine.extras import require
 from skdiverse._engine.files import PathLike, replacing
 from skdiverse._engine.formats.images import thumbnail
+from skdiverse._engine.parameters import check_count
 from skdiverse._engine.threads import parallel_map
 
 
 def write_contact_sheet(
     path: PathLike,
-    sections: Mapping[str, Iterable[tuple[PathLike, str]]],
+    sections: Mapping[str, Iterable[tuple[PathLike | None, str]]],
     *,
     title: str = "Contact sheet",
     size: int = 160,
@@ -25,7 +26,8 @@ def write_contact_sheet(
     ----------
     path : path
     sections : mapping
-        ``{heading: [(image file, caption), ...]}``. An unreadable file is shown as such.
+        ``{heading: [(image file, caption), ...]}``. An unreadable file, or None, is shown
+        as such.
     title : str
     size : int, default=160
         The longer side of a thumbnail, in pixels.
@@ -34,11 +36,14 @@ def write_contact_sheet(
     --------
     >>> write_contact_sheet("sheet.html", {"Birds": [("heron.jpg", "0.31")]})  # doctest: +SKIP
     """
+    check_count(size, "size")
     jinja2 = require("jinja2", extra="images")
     source = (Path(__file__).parent / "templates" / "contact_sheet.html").read_text("utf-8")
 
-    def tile(entry: tuple[PathLike, str]) -> tuple[str | None, str, str]:
+    def tile(entry: tuple[PathLike | None, str]) -> tuple[str | None, str, str]:
         file, caption = entry
+        if file is None:
+            return None, "", caption
         try:
             return b64encode(thumbnail(file, size)).decode(), Path(file).name, caption
         except OSError:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import html
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +16,12 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from skdiverse._engine.files import PathLike
-from skdiverse._engine.formats.images import image_paths, load_image
+from skdiverse._engine.formats.images import load_image
 from skdiverse._engine.progress import progress, verbosity
+from skdiverse._engine.rows import batches
+from skdiverse._engine.threads import parallel_map
+from skdiverse.curation._storage import relative_path
+from skdiverse.curation.image_files import image_paths
 from skdiverse.curation.review.store import Store
 from skdiverse.datasets import load_pool
 
@@ -26,6 +33,7 @@ _CONTRACTION = re.compile(r"\b\w+n['\u2019]t\b|\b['\u2019](?:ll|re|ve)\b")
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c)[0] == "M")
 _LETTER = rf"(?:[^\W\d_][{_MARKS}]*)"
 _WORD = re.compile(rf"{_LETTER}{{2,}}(?:-{_LETTER}+)*|{_LETTER}-{_LETTER}+")
+_DECODED_AT_ONCE = 8
 _SEPARATOR = re.compile(r"[,;\n]")
 _DECORATION = re.compile(rf"^\W*(?:\d+[.)]\s+)?\W*|[^\w{_MARKS}]+$")
 
@@ -45,17 +53,25 @@ def keywords_from_captions(captions: Iterable[Any]) -> list[list[str]]:
     """
     if isinstance(captions, str) or hasattr(captions, "columns"):
         raise ValueError("Pass one caption per image, such as pool.metadata['caption'].")
-    return [_words(caption) for caption in captions]
+    words_of = functools.cache(_words)  # most of what lies between two spaces has been seen before
+    return [list(dict.fromkeys(chain(*map(words_of, _plain(text).split())))) for text in captions]
 
 
-def _words(caption: Any) -> list[str]:
-    if not isinstance(caption, str):
-        if isinstance(caption, Iterable):
-            raise ValueError(f"An image's caption must be one text, not {caption!r}.")
-        return []
-    text = unicodedata.normalize("NFKC", html.unescape(caption)).lower()
-    text = _CONTRACTION.sub(" ", _ADDRESS.sub(" ", text))
-    return [word for word in dict.fromkeys(_WORD.findall(text)) if word not in _STOP_WORDS]
+def _plain(caption: Any) -> str:
+    """The caption in lower case, without HTML."""
+    if isinstance(caption, str):
+        text = unicodedata.normalize("NFKC", html.unescape(caption)).lower()
+        return _ADDRESS.sub(" ", text) if "<" in text else text
+    if isinstance(caption, Iterable):
+        raise ValueError(f"An image's caption must be one text, not {caption!r}.")
+    return ""
+
+
+def _words(token: str) -> tuple[str, ...]:
+    if token.isalpha():
+        return () if len(token) < 2 or token in _STOP_WORDS else (token,)
+    found = _WORD.findall(_CONTRACTION.sub(" ", _ADDRESS.sub(" ", token)))
+    return tuple(word for word in found if word not in _STOP_WORDS)
 
 
 def keywords_from_images(
@@ -97,17 +113,19 @@ def keywords_from_images(
     paths = image_paths(pool, np.arange(len(pool)) if rows is None else rows)
     if cache is not None:
         Path(cache).mkdir(parents=True, exist_ok=True)
-    store = Store(cache)
-    known, keywords = store.values("keywords"), []
-    with verbosity(verbose), progress(len(paths), "Describing", unit="image") as advance:
-        for path in paths:
-            key = str(path.resolve())
-            if key not in known:
-                known[key] = _tidy(describe(load_image(path)), path)
-                store.record("keywords", {key: known[key]}, "model")
-            keywords.append(list(known[key]))
-            advance(1)
-    return keywords
+    names = [str(path) if cache is None else relative_path(path, start=cache) for path in paths]
+    with closing(Store(cache)) as store, verbosity(verbose):
+        known = store.values("keywords")
+        new = [job for job in dict(zip(names, paths, strict=True)).items() if job[0] not in known]
+        with progress(len(new), "Describing", unit="image") as advance:
+            for cut in batches(len(new), _DECODED_AT_ONCE):
+                # All before the first is described, so that the model has every core to itself.
+                images = list(parallel_map(lambda job: load_image(job[1]), new[cut]))
+                for (name, path), image in zip(new[cut], images, strict=True):
+                    known[name] = _tidy(describe(image), path)
+                    store.record("keywords", {name: known[name]}, "model")
+                    advance(1)
+    return [list(known[name]) for name in names]
 
 
 def _tidy(answer: Any, path: Path) -> list[str]:

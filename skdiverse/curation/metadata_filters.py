@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from skdiverse._engine.extras import require
 from skdiverse._engine.formats.tables import find_column
-from skdiverse._engine.parameters import check_count
+from skdiverse._engine.parameters import check_count, check_number
 from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.rows import batches
+from skdiverse._engine.threads import parallel_map
 from skdiverse.datasets import load_pool
 from skdiverse.neighbors import find_duplicates
 
@@ -23,7 +25,9 @@ _NSFW_COLUMNS = ("nsfw", "is_nsfw", "punsafe")
 _SAFE = ("unlikely", "false", "no", "safe", "sfw")
 _UNSAFE = ("nsfw", "unsure", "true", "yes", "unsafe", "")
 _UNSAFE_FROM = 0.5
-_METADATA_ROWS = 500_000
+_METADATA_ROWS = 2**20  # a row group, as Arrow writes them
+
+_Test = Callable[[Any], np.ndarray]  # from a column to the rows that fail
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,31 +92,34 @@ def filter_metadata(
     Duplicates                       1             2
     """
     pool = load_pool(pool)
-    names, needed = pool.metadata_names, []
-    tests: dict[str, Callable[[Any], np.ndarray] | None] = {}
+    if duplicate_distance is not None:
+        check_number(duplicate_distance, "duplicate_distance")
+    steps: dict[str, tuple[list[str], _Test]] = {}
     if min_side is not None:
-        check_count(min_side, "min_side", least=0)
-        sides = _size_columns(names)
-        needed += sides
-        tests[f"A side under {min_side} px"] = lambda table: _is_small(table, sides, min_side)
+        is_small = partial(_is_small, min_side=check_count(min_side, "min_side", least=0))
+        steps[f"A side under {min_side} px"] = _size_columns(pool.metadata_names), is_small
     if nsfw is not None:
-        flags = _flag_columns(names, nsfw)
-        needed += flags
-        tests["Flagged NSFW"] = (lambda table: _is_flagged(table, flags)) if flags else None
-    exclude = np.zeros(len(pool), bool)
-    removed = {step: None if test is None else 0 for step, test in tests.items()}
-    for cut in batches(len(pool), _METADATA_ROWS) if needed else ():
-        table = pool[cut].read_metadata(needed)
-        for step, test in tests.items():
-            if test is not None:
-                failed = test(table) & ~exclude[cut]
-                removed[step] = (removed[step] or 0) + int(failed.sum())
-                exclude[cut] |= failed
+        steps["Flagged NSFW"] = _flag_columns(pool.metadata_names, nsfw), _is_flagged
+    exclude, removed = np.zeros(len(pool), bool), dict[str, int | None]()
+    for step, (columns, test) in steps.items():
+        n_before = np.count_nonzero(exclude)
+        exclude |= _failing(pool, columns, test) if columns else False
+        removed[step] = int(np.count_nonzero(exclude) - n_before) if columns else None
     if duplicate_distance is not None:
         # Last, so that the copy that is kept has passed the other steps.
         repeats = _repeats(pool, np.flatnonzero(~exclude), duplicate_distance)
         exclude[repeats], removed["Duplicates"] = True, len(repeats)
     return MetadataFilterResult(exclude, removed)
+
+
+def _failing(pool: Pool, columns: list[str], test: _Test) -> np.ndarray:
+    """The rows that fail the test in any of the columns, which are read a part at a time."""
+
+    def part(cut: slice) -> np.ndarray:
+        table = pool[cut].read_metadata(columns)
+        return np.any([test(table[name]) for name in columns], axis=0)
+
+    return np.concatenate(list(parallel_map(part, list(batches(len(pool), _METADATA_ROWS)))))
 
 
 def _present(names: list[str], wanted: tuple[str, ...]) -> list[str]:
@@ -138,26 +145,28 @@ def _flag_columns(names: list[str], nsfw: str) -> list[str]:
     return found
 
 
-def _is_small(table: Any, sides: list[Any], min_side: int) -> np.ndarray:
-    pandas = require("pandas", extra="io")
+def _is_small(column: Any, min_side: int) -> np.ndarray:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
+        return column.to_numpy() < min_side
     try:
-        pixels = table[sides].apply(pandas.to_numeric).to_numpy(float, na_value=np.nan)
+        pixels = require("pandas", extra="io").to_numeric(column).to_numpy(float, na_value=np.nan)
     except ValueError as error:
-        raise ValueError(f"The columns {sides} must hold numbers of pixels: {error}") from error
+        raise ValueError(f"The column {column.name!r} must hold pixels: {error}") from error
     if (fractions := pixels[pixels > np.floor(pixels)]).size:
         raise ValueError(
-            f"The columns {sides} hold {fractions[0]}, which is no number of pixels. If the point "
-            "marks thousands, save the numbers without it."
+            f"The column {column.name!r} holds {fractions[0]}, which is no number of pixels. If "
+            "the point marks thousands, save the numbers without it."
         )
-    return ~(pixels >= min_side).all(axis=1)
+    return ~(pixels >= min_side)
 
 
-def _is_flagged(table: Any, flags: list[Any]) -> np.ndarray:
-    flagged = np.zeros(len(table), bool)
-    for name in flags:
-        codes, values = table[name].factorize()  # a missing value gets the code -1
-        flagged |= np.array([*(_means_unsafe(value, name) for value in values), True])[codes]
-    return flagged
+def _is_flagged(column: Any) -> np.ndarray:
+    if column.dtype.kind == "f":  # probabilities are too many to look at one by one
+        shares = column.to_numpy(float, na_value=np.nan)
+        if not ((shares < 0) | (shares > 1)).any():
+            return ~(shares < _UNSAFE_FROM)
+    codes, values = column.factorize()  # a missing value gets the code -1
+    return np.array([*(_means_unsafe(value, column.name) for value in values), True])[codes]
 
 
 def _means_unsafe(value: Any, column: str) -> bool:

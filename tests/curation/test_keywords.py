@@ -39,6 +39,12 @@ def test_cached_answers_outlive_a_failure(pool, tmp_path):
     assert found == [["old"], ["old"], ["new"]]
 
 
+def test_cached_answers_move_with_their_images(pool, tmp_path):
+    keywords_from_images(pool, lambda _: "old", cache=pool / "cache")
+    moved = pool.rename(tmp_path / "moved")
+    assert keywords_from_images(moved, lambda _: "new", cache=moved / "cache") == [["old"]] * 3
+
+
 @pytest.mark.parametrize(
     ("caption", "words"),
     [

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import shlex
 from pathlib import Path
 from typing import Any
 
 from flask import Blueprint, abort, render_template
 
-from skdiverse._engine.formats.images import image_paths, image_root
-from skdiverse.curation._labelling_setup import SETTINGS_FILE
-from skdiverse.curation.calibration import PrecisionNotReachedError
-from skdiverse.curation.labelling import CLUSTER_TASK, IMAGE_TASK, LabellingProject
+from skdiverse._engine.formats.images import image_root
+from skdiverse.curation.image_files import check_has_paths, known_image_paths
+from skdiverse.curation.labelling.calibration import PrecisionNotReachedError
+from skdiverse.curation.labelling.project import LabellingProject
+from skdiverse.curation.labelling.setup import CLUSTER_TASK, IMAGE_TASK, SETTINGS_FILE
+from skdiverse.curation.review.command import review_command
 from skdiverse.curation.review.page import Page, field, reviewer, send_image
 
 _BATCH = {CLUSTER_TASK: 4, IMAGE_TASK: 25}
@@ -23,21 +24,21 @@ def open_page(folder: Path) -> Page | None:
     if not (folder / SETTINGS_FILE).exists():
         return None
     project = LabellingProject(folder)
-    image_paths(project.pool, [0])  # refuse a pool without images now, not one image at a time
+    check_has_paths(project.pool)  # now, and not one image at a time
     project.ask(1)  # reads the sample, which the first reviewer would otherwise wait for
     views = Blueprint("label", __name__)
 
     @views.get("/")
     def page() -> str:
         question, *rules = project.criterion.splitlines()
-        command = shlex.join(["skdiverse", "review", folder.as_posix(), "--apply"])
+        command = f"{review_command(folder)} --apply"
         return render_template("labelling.html", question=question, rules=rules, command=command)
 
     @views.get("/image/<int:row>")
     def image(row: int) -> Any:
         if row >= len(project.pool) or project.excluded[row]:
             abort(404, "The project has no such image.")
-        return send_image(image_paths(project.pool, [row])[0], image_root(project.pool))
+        return send_image(known_image_paths(project.pool, [row])[0], image_root(project.pool))
 
     @views.post("/next")
     def next_batch() -> dict[str, Any]:

@@ -37,13 +37,15 @@ def field(name: str, kind: type) -> Any:
     return value
 
 
-def send_image(path: Path, root: Path) -> Response:
+def send_image(path: Path | None, root: Path) -> Response:
     """Answer with the image at `path` as a JPEG of at most ``?size=`` pixels a side.
 
     Views look `path` up by row, so no request names a file. A pool's metadata may come from a
     stranger, though, so a path that leads out of `root` is refused. Pixels are always encoded
     afresh: no file's own bytes are ever sent.
     """
+    if path is None:
+        abort(404, "The pool's metadata has no 'path' for this image.")
     # Links inside the root are the user's own (git-annex makes them), so they are not resolved.
     path = Path(os.path.normpath(path.absolute()))
     if not path.is_relative_to(os.path.normpath(root.absolute())):

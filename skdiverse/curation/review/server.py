@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import getpass
 import logging
+import mimetypes
 import os
 import secrets
 import socket
@@ -11,17 +11,14 @@ import sqlite3
 import threading
 import webbrowser
 from contextlib import closing
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from skdiverse._engine.extras import require
-from skdiverse.curation.review.store import ConflictError, Store
+from skdiverse.curation.review.command import review_command
+from skdiverse.curation.review.store import ConflictError, Store, login_name
 
 flask = require("flask", extra="review")
-
-# Each module has `open_page(project: Path) -> Page | None`: None if there is no such work.
-PAGE_MODULES = ("labelling_page", "stimulus_page")
 
 DEFAULT_PORT = 8765
 _HEADERS = {
@@ -35,17 +32,23 @@ def create_app(project: str | os.PathLike[str], token: str) -> Any:
     """Build the Flask application of a project; it refuses any request without `token`."""
     from werkzeug.exceptions import HTTPException
 
-    opened = (import_module(f"{__package__}.{m}").open_page(Path(project)) for m in PAGE_MODULES)
+    from skdiverse.curation.review import labelling_page, stimulus_page
+
+    opened = (module.open_page(Path(project)) for module in (labelling_page, stimulus_page))
     pages = [page for page in opened if page is not None]
     if not pages:
         raise ValueError(
-            f"{project} holds nothing to review. Start labelling a pool with `skdiverse review "
-            f"{project} --pool POOL`, or build a stimulus set with `skdiverse curate`."
+            f"{project} holds nothing to review. Start labelling a pool with "
+            f"`{review_command(project)} --pool POOL`, or build a stimulus set with "
+            "`skdiverse curate`."
         )
+    # Windows' registry may call them plain text, which a browser refuses to run or apply.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
     app = flask.Flask(__name__)
     # Browsers cache images by address, and the next project may get this port.
     run, identity = secrets.token_hex(4), _identity(project)
-    app.jinja_env.globals.update(pages=pages, user=getpass.getuser(), run=run, identity=identity)
+    app.jinja_env.globals.update(pages=pages, user=login_name(), run=run, identity=identity)
     for page in pages:
         app.register_blueprint(page.blueprint, url_prefix=f"/{page.blueprint.name}")
     _require_token(app, token)

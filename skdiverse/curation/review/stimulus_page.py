@@ -7,10 +7,11 @@ from typing import Any
 from flask import Blueprint, abort, render_template, request
 
 from skdiverse._engine.formats.images import image_root
+from skdiverse.curation.image_files import check_has_paths
 from skdiverse.curation.review.page import Page, field, reviewer, send_image
 from skdiverse.curation.review.store import ConflictError
 from skdiverse.curation.stimulus_set.decisions import TASK, Review
-from skdiverse.curation.stimulus_set.descriptions import column_of, host_of, read_crops, read_texts
+from skdiverse.curation.stimulus_set.descriptions import host_of, read_crops, read_texts
 from skdiverse.curation.stimulus_set.project import PROJECT_FILE, Project
 from skdiverse.curation.stimulus_set.resuming import holds
 from skdiverse.datasets import load_pool
@@ -29,8 +30,7 @@ class _Desk:
         self.review = Review(project.folder)
         self.offers, self.store = self.review.offers, self.review.store
         pool, rows = load_pool(self.study.pool), self.offers.row
-        if column_of(pool, "path") is None:
-            raise ValueError(f"The metadata of {self.study.pool} has no column 'path' to review.")
+        check_has_paths(pool)
         if not holds(pool, self.offers):
             raise ValueError(f"{self.study.pool} has changed. Run `skdiverse curate` first.")
         self.root, self.crops = image_root(pool), read_crops(pool, rows)
@@ -137,7 +137,8 @@ def open_page(folder: Path) -> Page | None:
         current = desks[0]
         if image not in current.line_of:
             abort(404, "The project has no such image.")
-        return send_image(current.root / current.paths[current.line_of[image]], current.root)
+        name = current.paths[current.line_of[image]]
+        return send_image(current.root / name if name else None, current.root)
 
     @views.post("/next")
     def next_batches() -> dict[str, Any]:

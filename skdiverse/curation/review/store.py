@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import getpass
 import json
 import os
 import sqlite3
@@ -225,6 +226,14 @@ class Store:
     def _query(self, sql: str, *parameters: Any) -> list[Any]:
         with self._lock:
             return self._db.execute(sql, parameters).fetchall()
+
+
+def login_name() -> str:
+    """The default name of a reviewer."""
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError, ImportError):  # a container's user may have no name
+        return "unknown"
 
 
 def _plain(item: Any) -> Item:

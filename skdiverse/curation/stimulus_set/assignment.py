@@ -111,7 +111,7 @@ def assign_participants(images: Any, *, random_state: Seed = None) -> np.ndarray
     ----------
     images : array-like of shape (n_pools, n_participants)
         Each pool's images, from the nearest to its prototype to the farthest.
-    random_state : int, RandomState or None, default=None
+    random_state : int, Generator or None, default=None
 
     Returns
     -------
@@ -124,8 +124,11 @@ def assign_participants(images: Any, *, random_state: Seed = None) -> np.ndarray
     [['a1', 'b2'], ['a2', 'b1']]
     """
     images, rng = np.asarray(images), generator(random_state)
+    if images.ndim != 2 or not images.shape[1]:
+        raise ValueError(f"images must have a line for each pool, not the shape {images.shape}.")
     n_pools, n = images.shape
-    ranks = np.empty((-(-n_pools // n), n, n), np.intp)
-    for square in ranks:
-        square[:] = rng.permutation(n)[np.add.outer(rng.permutation(n), rng.permutation(n)) % n]
+    # Each square is the cyclic one, with its symbols, rows and columns shuffled.
+    orders = rng.permuted(np.broadcast_to(np.arange(n), (-(-n_pools // n), 3, n)), axis=2)
+    cyclic = (orders[:, 1, :, None] + orders[:, 2, None, :]) % n
+    ranks = np.take_along_axis(orders[:, :1], cyclic, axis=2)
     return np.take_along_axis(images, ranks.reshape(-1, n)[:n_pools], axis=1).T

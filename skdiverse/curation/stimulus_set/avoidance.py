@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skdiverse._engine.parameters import check_number
 from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse.neighbors import find_duplicates
 
@@ -14,7 +15,11 @@ Avoid = Sequence[tuple[Any, float]]
 
 def under(avoid: Avoid, metric: str) -> Avoid:
     """The sets that have any rows, in the space where Euclidean distance is ``metric``."""
-    return [(as_pool(rows, "avoid").under(metric), reach) for rows, reach in avoid if len(rows)]
+    return [
+        (as_pool(rows, "avoid").under(metric), check_number(distance, "A distance in avoid"))
+        for rows, distance in avoid
+        if len(rows)
+    ]
 
 
 def is_clear(rows: Pool, avoid: Avoid) -> np.ndarray:

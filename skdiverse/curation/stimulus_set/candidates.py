@@ -7,10 +7,11 @@ import numpy as np
 from skdiverse._engine.draws import Seed
 from skdiverse._engine.files import PathLike
 from skdiverse._engine.jit import kernel
-from skdiverse._engine.parameters import check_count, check_mask
+from skdiverse._engine.parameters import check_count, check_number
 from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.threads import threads
+from skdiverse.curation._exclusion import kept_mask
 from skdiverse.curation.stimulus_set.avoidance import Avoid, is_distinct, under
 from skdiverse.datasets import load_pool
 from skdiverse.neighbors import NeighborSearch
@@ -86,7 +87,9 @@ def candidate_pools(
            [4, 3]])
     """
     space, prototypes = load_pool(pool).under(metric), np.asarray(prototypes, np.intp)
-    allowed = ~check_mask(exclude, "exclude", len(space))
+    allowed = kept_mask(exclude, len(space))
+    check_number(duplicate_distance, "duplicate_distance")
+    check_count(at_least, "at_least", least=0)
     check_count(n_neighbors, "n_neighbors", least=check_count(n_candidates, "n_candidates"))
     search = NeighborSearch(
         algorithm=algorithm,

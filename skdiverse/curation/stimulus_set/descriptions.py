@@ -2,17 +2,16 @@
 
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import numpy as np
 
 from skdiverse._engine.extras import require
-from skdiverse._engine.formats.images import image_root
 from skdiverse._engine.formats.tables import find_column
 from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.rows import dense
+from skdiverse.curation.image_files import texts
 
 _SPELLINGS = {"path": ("path",), "caption": ("caption", "text"), "url": ("url",)}
 _CROP_COLUMNS = ("crop_x", "crop_y", "crop_size")
@@ -53,12 +52,7 @@ def read_texts(pool: Pool, rows: np.ndarray, what: str) -> list[str]:
     name = column_of(pool, what)
     if name is None or not len(rows):
         return [""] * len(rows)
-    return pool[rows].read_metadata([name])[name].astype("string").fillna("").tolist()
-
-
-def image_files(pool: Pool, rows: np.ndarray) -> list[Path]:
-    root = image_root(pool)
-    return [root / path for path in read_texts(pool, rows, "path")]
+    return texts(pool[rows], name)
 
 
 def read_crops(pool: Pool, rows: np.ndarray) -> list[Crop | None]:

@@ -1,7 +1,5 @@
 """The files of a finished set. Each is written once, and a changed set never overwrites them."""
 
-import hashlib
-import json
 import platform
 import shutil
 from collections.abc import Callable
@@ -14,16 +12,17 @@ import numpy as np
 from skdiverse._engine.draws import draw_seed, sample_positions
 from skdiverse._engine.files import replacing, write_csv
 from skdiverse._engine.formats.images import UnreadableImageError
-from skdiverse.curation.stimulus_set import wording
+from skdiverse.curation._storage import read_json, write_json, write_text
+from skdiverse.curation.image_files import known_image_paths
 from skdiverse.curation.stimulus_set.assignment import Supply
+from skdiverse.curation.stimulus_set.criteria import criteria_used
 from skdiverse.curation.stimulus_set.decisions import TASK, Review, Verdicts
-from skdiverse.curation.stimulus_set.descriptions import image_files
 from skdiverse.curation.stimulus_set.manifest import CROP, LEADING, SHARED, build_manifest
+from skdiverse.curation.stimulus_set.methods import methods_paragraph
 from skdiverse.curation.stimulus_set.pixels import export_images, write_folders
 from skdiverse.curation.stimulus_set.project import EXPORTS, FORMAT_VERSION
 from skdiverse.curation.stimulus_set.stages import Stages
 from skdiverse.curation.stimulus_set.study import KINDS, MAIN_SOURCE
-from skdiverse.inspection import write_report
 from skdiverse.metrics import ClusterCoverage, effective_dimensionality
 
 _PACKAGES = ("skdiverse", "numpy", "scipy", "numba", "scikit-learn", "pandas", "pillow", "h5py")
@@ -43,11 +42,7 @@ class Export:
         """Write the files that are missing. Return where those of another set went, if any did."""
         lines = self.manifest.to_numpy(object, na_value=None).tolist()
         content = [list(self.manifest), lines, self.study.image_size, self.has_images]
-        key = hashlib.sha256(json.dumps(content, default=str).encode()).hexdigest()
-        moved = None
-        if self.project.read_json("stages/export.json").get("set") != key:
-            moved = self.project.supersede(EXPORTS)
-            self.project.write_json("stages/export.json", {"set": key})
+        moved = self.project.made_from("export", content, lambda: self.project.supersede(EXPORTS))
         writers: dict[str, Callable[[Path], None]] = {
             "manifest.csv": self._manifest_csv,
             "manifest.parquet": self._manifest_parquet,
@@ -77,19 +72,21 @@ class Export:
                 f"{path} needs {needed / 1e9:.1f} GB, and the disk has {free / 1e9:.1f} GB free. "
                 "Make room, lower image_size, or set export_images = false."
             )
-        files = np.empty(len(manifest), object)
+        files: Any = np.empty(len(manifest), object)
         for source, own in manifest.groupby("source"):
-            files[own.index] = image_files(self.inputs.sources[source], own["row"].to_numpy())
+            files[own.index] = known_image_paths(self.inputs.sources[source], own["row"])
         boxes = manifest[list(CROP)].to_numpy(object, na_value=None).tolist()
         crops = [None if None in box else box for box in boxes]
         columns = {name: manifest[name].to_numpy() for name in (*LEADING, "stimulus")}
+        if None in (files := files.tolist()):
+            line = manifest.iloc[files.index(None)]
+            fault = f"Row {line['row']} of {line['source']!r} has no 'path' in its metadata"
+            raise ValueError(f"{fault}. Fill it in{_or_reject(line)}, and run again.")
         try:
-            export_images(list(files), path, crops=crops, size=size, columns=columns)
+            export_images(files, path, crops=crops, size=size, columns=columns)
         except UnreadableImageError as error:
-            owners = zip(files, manifest["candidate_pool"].fillna(0), strict=True)
-            pools = [pool for file, pool in owners if pool and f"{file}:" in str(error)]
-            remedy = f", or reject it in the review of pool {pools[0]}" if pools else ""
-            raise OSError(f"{error}. Restore the file{remedy}, and run again.") from error
+            line = manifest.iloc[next(i for i, f in enumerate(files) if f"{f}:" in str(error))]
+            raise OSError(f"{error}. Restore the file{_or_reject(line)}, and run again.") from error
 
     def _folders(self, path: Path) -> None:
         places = [
@@ -128,6 +125,8 @@ class Export:
         write_csv(path, table)
 
     def _report(self, path: Path) -> None:
+        from skdiverse.inspection import write_report  # slow to import, and needed only now
+
         exclude = self.inputs.exclude
         barred = np.flatnonzero(exclude)
         sets = {}
@@ -145,9 +144,11 @@ class Export:
         study, offers, inputs = self.study, self.offers, self.inputs
         generations = self.stages.generations
         decisions = review.store.decisions(TASK, offers.image_id.tolist())
+        criteria = criteria_used(review.store, decisions.values(), study.criteria)
+        is_rephrased = any(one["criteria"] != study.criteria for one in criteria)
         first_round = offers.round[offers.prototype]
         return {
-            "totals": wording.totals(inputs),
+            "totals": inputs.totals(),
             "pool_shape": list(inputs.pool.shape),
             "model": inputs.pool.attrs.get("model"),
             "excluded": int(inputs.exclude.sum()),
@@ -159,6 +160,7 @@ class Export:
                 "decided": int(verdicts.decided.sum()),
                 "accepted": int(verdicts.accepted.sum()),
                 "reviewers": sorted({decision.reviewer for decision in decisions.values()}),
+                **({"criteria": criteria} if is_rephrased else {}),
             },
             "from_reserve": int((offers.round > first_round[offers.pool]).sum()),
             "borrowed": sum(int((offers.pool[own] != p).sum()) for p, own in supply.images.items()),
@@ -176,16 +178,22 @@ class Export:
 
     def _record(self) -> None:
         """Last, so that it marks the export as whole. It is kept unless it has become untrue."""
-        project = self.project
+        project, folder = self.project, self.project.folder
         record = {"format": FORMAT_VERSION, "study": project.settings(self.study), **self.facts}
-        saved = project.read_json("record.json")
+        saved = read_json(folder / "record.json")
         is_current = all(saved.get(name) == value for name, value in record.items())
-        if not is_current or not (project.folder / "methods.md").exists():
-            project.write_text("methods.md", wording.methods(self.study, self.facts) + "\n")
+        if not is_current or not (folder / "methods.md").exists():
+            write_text(folder / "methods.md", methods_paragraph(self.study, self.facts))
         if not is_current:
-            started = project.read_json("stages/inputs.json")
+            started = read_json(project.inputs_file)
             record |= {"versions": {"selection": started["versions"], "export": versions()}}
-            project.write_json("record.json", record | {"inputs": started["inputs"]})
+            write_json(folder / "record.json", record | {"inputs": started["inputs"]})
+
+
+def _or_reject(line: Any) -> str:
+    if line["source"] != MAIN_SOURCE:
+        return ""
+    return f", or reject it in the review of pool {line['candidate_pool']}"
 
 
 def versions() -> dict[str, str]:

@@ -78,6 +78,18 @@ class Inputs:
     def total(self, kind: str) -> int:
         return sum(self.size(one) for one in self.study.outside if one.kind == kind)
 
+    def totals(self) -> dict[str, int]:
+        """The size of the finished set."""
+        study = self.study
+        shared = study.n_shared + self.total("extra_shared")
+        unique = study.n_unique + self.total("extra_unique") // study.participants
+        return {
+            "shared": shared,
+            "unique": unique,
+            "per_participant": shared + unique,
+            "distinct": shared + study.participants * unique,
+        }
+
     def _check_sizes(self) -> None:
         study, n_anchors = self.study, self.total("anchors")
         if n_anchors > study.n_shared:

@@ -13,9 +13,13 @@ from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.rows import batches, dense, squared_norms
 from skdiverse._engine.threads import parallel_map
 from skdiverse.curation.contact_sheet import write_contact_sheet
-from skdiverse.curation.stimulus_set.descriptions import column_of, image_files
+from skdiverse.curation.image_files import known_image_paths
+from skdiverse.curation.stimulus_set.offers import Offers
+from skdiverse.curation.stimulus_set.project import PAIR_SHEETS
+from skdiverse.curation.stimulus_set.stages import Stages
+from skdiverse.curation.stimulus_set.study import MAIN_SOURCE
 
-N_PAIRS = 30
+_N_PAIRS = 30
 _ALL_PAIRS = 10_000  # images, at most
 _CLUSTER_ROWS = 500
 
@@ -30,6 +34,29 @@ class Pair(NamedTuple):
     distance: float
     first: Image
     second: Image
+
+
+def write_pairs(stages: Stages, offers: Offers) -> None:
+    """Write the table and the contact sheet, unless they show these candidates already."""
+    study, inputs, project = stages.study, stages.inputs, stages.project
+    table, sheet = (project.folder / name for name in PAIR_SHEETS)
+    # What the review page would hide stays off the sheet too.
+    is_safe = offers.per_pool(offers.is_caption_flagged) <= study.max_flagged
+    rows, avoided = offers.row[is_safe[offers.pool]], [Path(path).name for path in study.avoid]
+    sources = [rows.tolist(), avoided, inputs.has_images]
+    project.made_from("pairs", sources, lambda: [f.unlink(missing_ok=True) for f in (table, sheet)])
+    if table.exists() and (sheet.exists() or not inputs.has_images):
+        return
+    sets, outside = [(MAIN_SOURCE, inputs.pool, rows)], stages.outside
+    sets += [(one.name, inputs.sources[one.name], outside[one.key]) for one in study.outside]
+    heading = f"Beyond duplicate_distance = {study.duplicate_distance:g}"
+    sections = {heading: closest_within(sets, study.metric)}
+    for path, name, other in zip(study.avoid, avoided, inputs.avoided, strict=True):
+        heading = f"Beyond avoid_distance = {study.avoid_distance:g} from {path}"
+        sections[heading] = closest_to(inputs.pool, rows, name, other, study.metric)
+    if inputs.has_images:
+        _write_sheet(sheet, sections)
+    _write_table(table, [pair for section in sections.values() for pair in section])
 
 
 def closest_within(sets: Sequence[tuple[str, Pool, np.ndarray]], metric: str) -> list[Pair]:
@@ -55,7 +82,7 @@ def closest_within(sets: Sequence[tuple[str, Pool, np.ndarray]], metric: str) ->
         return np.column_stack([distances, np.sort([cluster, cluster[found]], axis=0).T])
 
     found = [np.empty((0, 3)), *parallel_map(partners, [c for c in clusters if len(c) > 1])]
-    closest = np.unique(np.vstack(found), axis=0)[:N_PAIRS].tolist()
+    closest = np.unique(np.vstack(found), axis=0)[:_N_PAIRS].tolist()
     return [Pair(distance, images[int(i)], images[int(j)]) for distance, i, j in closest]
 
 
@@ -65,25 +92,30 @@ def closest_to(pool: Pool, rows: np.ndarray, name: str, other: Pool, metric: str
         return []
     partner, squared = nearest(other.under(metric), dense(pool.under(metric).take(rows)))
     return [
-        Pair(squared[i] ** 0.5, Image("pool", pool, int(rows[partner[i]])), Image(name, other, i))
-        for i in np.argsort(squared, kind="stable")[:N_PAIRS].tolist()
+        Pair(
+            squared[i] ** 0.5,
+            Image(MAIN_SOURCE, pool, int(rows[partner[i]])),
+            Image(name, other, i),
+        )
+        for i in np.argsort(squared, kind="stable")[:_N_PAIRS].tolist()
     ]
 
 
-def write_pairs(table: Path, sheet: Path | None, sections: dict[str, list[Pair]]) -> None:
-    """Write the pairs as a contact sheet, where images are known, and then as a table."""
-    if sheet is not None:
-        tiles = {
-            f"{heading}, {number}: {pair.distance:.3g} apart": [
-                _tile(pair.first),
-                _tile(pair.second),
-            ]
-            for heading, pairs in sections.items()
-            for number, pair in enumerate(pairs, 1)
-        }
-        title = "The closest remaining pairs: if they are copies, raise the distance"
-        write_contact_sheet(sheet, tiles, title=title, size=240)
-    pairs = [pair for section in sections.values() for pair in section]
+def _write_sheet(path: Path, sections: dict[str, list[Pair]]) -> None:
+    tiles = {
+        f"{heading}, {number}: {pair.distance:.3g} apart": [_tile(pair.first), _tile(pair.second)]
+        for heading, pairs in sections.items()
+        for number, pair in enumerate(pairs, 1)
+    }
+    title = "The closest remaining pairs: if they are copies, raise the distance"
+    write_contact_sheet(path, tiles, title=title, size=240)
+
+
+def _tile(image: Image) -> tuple[Path | None, str]:
+    return known_image_paths(image.pool, [image.row])[0], f"{image.source}, row {image.row}"
+
+
+def _write_table(path: Path, pairs: list[Pair]) -> None:
     columns: dict[str, list[object]] = {
         "distance": [f"{pair.distance:.6g}" for pair in pairs],
         "source": [pair.first.source for pair in pairs],
@@ -91,10 +123,4 @@ def write_pairs(table: Path, sheet: Path | None, sections: dict[str, list[Pair]]
         "other_source": [pair.second.source for pair in pairs],
         "other_row": [pair.second.row for pair in pairs],
     }
-    write_csv(table, columns)
-
-
-def _tile(image: Image) -> tuple[Path, str]:
-    has_files = column_of(image.pool, "path") is not None
-    file = image_files(image.pool, np.array([image.row]))[0] if has_files else Path()
-    return file, f"{image.source}, row {image.row}"
+    write_csv(path, columns)

@@ -2,26 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from importlib.util import find_spec
 from typing import Any
-
-import numpy as np
 
 from skdiverse._engine.extras import require
 from skdiverse._engine.files import PathLike
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.threads import threads
-from skdiverse.curation.stimulus_set import pairs, wording
-from skdiverse.curation.stimulus_set.assignment import Supply, find_supply, with_loans
+from skdiverse.curation._storage import write_json
+from skdiverse.curation.stimulus_set import messages
+from skdiverse.curation.stimulus_set.assignment import find_supply, with_loans
 from skdiverse.curation.stimulus_set.captions import Classifier
+from skdiverse.curation.stimulus_set.criteria import note_change
 from skdiverse.curation.stimulus_set.decisions import TASK, Review
 from skdiverse.curation.stimulus_set.export import Export, versions
 from skdiverse.curation.stimulus_set.inputs import Inputs
-from skdiverse.curation.stimulus_set.offers import Offers
+from skdiverse.curation.stimulus_set.pairs import write_pairs
 from skdiverse.curation.stimulus_set.project import EXPORTS, PAIR_SHEETS, Project
 from skdiverse.curation.stimulus_set.resuming import changes
 from skdiverse.curation.stimulus_set.stages import Stages
-from skdiverse.curation.stimulus_set.study import MAIN_SOURCE, parse_study, read_study
+from skdiverse.curation.stimulus_set.study import parse_study, read_study
 from skdiverse.exceptions import PoolExhaustedError
 
 
@@ -71,6 +71,7 @@ class StimulusSet:
     Examples
     --------
     >>> import tempfile
+    >>> import numpy as np
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     np.save(f"{folder}/pool.npy", np.random.default_rng(0).normal(size=(900, 8)))
     ...     study = dict(pool=f"{folder}/pool.npy", participants=2, n_shared=10, n_unique=20)
@@ -92,7 +93,8 @@ class StimulusSet:
         verbose: bool = False,
     ) -> None:
         for module in ("pandas", "pyarrow", "h5py", "PIL", "matplotlib"):
-            require(module, extra="review")  # now, and not after days of review
+            if find_spec(module) is None:  # now, and not after days of review
+                require(module, extra="review")
         self.study = parse_study(study) if isinstance(study, Mapping) else read_study(study)
         self.n_jobs, self.verbose = n_jobs, verbose
         self._project, self._flag_captions = Project(project), flag_captions
@@ -105,7 +107,7 @@ class StimulusSet:
     @property
     def workload(self) -> str:
         """The size of the set and of its review. This checks the inputs, and writes nothing."""
-        return wording.workload(Inputs(self.study))
+        return messages.workload(Inputs(self.study))
 
     @property
     def manifest(self) -> Any:
@@ -162,12 +164,12 @@ class StimulusSet:
                 )
             moved = project.supersede([*EXPORTS, *PAIR_SHEETS, "stages"])
             notes.append(f"The earlier results are now in {moved}.")
-        is_rephrased = project.has("round-1") and project.study().criteria != self.study.criteria
-        if is_rephrased and (n_decided := self.review().verdicts().decided.sum()):
-            notes.append(f"{n_decided:,} decisions stand that were made under other criteria.")
+        if project.exists and (earlier := project.study().criteria) != self.study.criteria:
+            notes += note_change(project.folder, earlier)
         project.save_study(self.study)
         if not project.has("prototypes-1"):
-            project.write_json("stages/inputs.json", {"inputs": identity, "versions": versions()})
+            project.stages.mkdir(exist_ok=True)
+            write_json(project.inputs_file, {"inputs": identity, "versions": versions()})
         return notes
 
     def _unused_decisions(self) -> list[str]:
@@ -180,13 +182,14 @@ class StimulusSet:
         return [note] if n_used < n_saved else []
 
     def _advance(self, stages: Stages, skip_review: bool, notes: list[str]) -> Status:
-        study, space = self.study, stages.inputs.space
+        study, space, folder = self.study, stages.inputs.space, self._project.folder
         while True:
             review = self.review()
             offers, verdicts = review.offers, review.verdicts()
             if not skip_review and not verdicts.decided.all():
-                self._write_pairs(stages, offers)
-                return self._waiting(stages.inputs, offers, ~verdicts.decided, notes)
+                write_pairs(stages, offers)
+                notes += messages.waiting(folder, stages.inputs, offers, ~verdicts.decided)
+                return Status(False, int((~verdicts.decided).sum()), "\n".join(notes))
             accepted = verdicts.accepted | ~verdicts.decided
             n_seeds = int(stages.generations[0]["n_seeds"])
             supply = find_supply(
@@ -204,88 +207,18 @@ class StimulusSet:
                 if not supply.n_missing(study.n_unique):
                     break
             if not n_new or not rounds_left:
-                raise self._shortfall(supply, can_grow=bool(n_new), any_rejected=not accepted.all())
+                write_pairs(stages, offers)
+                text = messages.shortfall(
+                    study, supply, can_grow=bool(n_new), any_rejected=not accepted.all()
+                )
+                raise PoolExhaustedError(text, len(supply.full))
             stages.add_generation(further)
             notes.append(
                 f"Images missing: {n_missing:,}. A further ED round added {n_new:,} pools."
             )
-        self._write_pairs(stages, offers)
+        write_pairs(stages, offers)
         export = Export(stages, review, verdicts, supply)
         if moved := export.write():
             notes.append(f"The set or its metadata changed. The earlier export is now in {moved}.")
-        return self._done(export, int((~verdicts.decided).sum()), notes)
-
-    def _write_pairs(self, stages: Stages, offers: Offers) -> None:
-        study, inputs, outside = self.study, stages.inputs, stages.outside
-        table, sheet = (self._project.folder / name for name in PAIR_SHEETS)
-        if table.exists():
-            return
-        # What the review page would hide stays off the sheet too.
-        is_safe = offers.per_pool(offers.is_caption_flagged) <= study.max_flagged
-        rows = offers.row[is_safe[offers.pool]]
-        sets = [(MAIN_SOURCE, inputs.pool, rows)]
-        sets += [(one.name, inputs.sources[one.name], outside[one.key]) for one in study.outside]
-        heading = f"Beyond duplicate_distance = {study.duplicate_distance:g}"
-        sections = {heading: pairs.closest_within(sets, study.metric)}
-        for path, avoided in zip(study.avoid, inputs.avoided, strict=True):
-            heading = f"Beyond avoid_distance = {study.avoid_distance:g} from {path}"
-            name = Path(path).name
-            sections[heading] = pairs.closest_to(inputs.pool, rows, name, avoided, study.metric)
-        pairs.write_pairs(table, sheet if inputs.has_images else None, sections)
-
-    def _waiting(
-        self, inputs: Inputs, offers: Offers, is_open: np.ndarray, notes: list[str]
-    ) -> Status:
-        folder, n_open = self._project.folder, int(is_open.sum())
-        n_pools = np.count_nonzero(offers.per_pool(is_open))
-        lines = [*notes, f"Waiting for review: {n_open:,} images in {n_pools:,} pools."]
-        if inputs.has_images:
-            lines.append(f"First see if {folder / PAIR_SHEETS[1]} shows copies that got through.")
-            lines.append(f"Review with `skdiverse review {folder}`, then run this again.")
-        else:
-            lines.append(
-                "The pool's metadata has no column 'path', so the review page has nothing to "
-                "show. Add one, decide from Python, or go without review (--skip-review)."
-            )
-        if (folder / "manifest.csv").exists():
-            lines.append(f"Until then, {folder / 'manifest.csv'} is the set of an earlier run.")
-        return Status(False, n_open, "\n".join(lines))
-
-    def _done(self, export: Export, n_undecided: int, notes: list[str]) -> Status:
-        folder, size = self._project.folder, wording.counted(len(export.manifest), "image")
-        lines = [*notes, f"Done: {size}, in {folder / 'manifest.csv'}."]
-        if n_undecided:
-            lines.append(f"Review was skipped for {n_undecided:,} candidates.")
-        if self.study.export_images and not export.has_images:
-            lines.append("No pixels were exported: the pool's metadata has no column 'path'.")
-        others = [name for name in EXPORTS[1:] if (folder / name).exists()]
-        return Status(True, 0, "\n".join([*lines, f"Beside it: {', '.join(others)}."]))
-
-    def _shortfall(self, supply: Supply, can_grow: bool, any_rejected: bool) -> PoolExhaustedError:
-        study, n_full = self.study, len(supply.full)
-        n_pools = max(study.n_unique - n_full, 0)
-        cause = f"{n_full:,} of {study.n_unique:,} pools have an accepted image for everyone"
-        if supply.n_shared_missing:
-            cause += f", and {supply.n_shared_missing:,} shared slots are empty"
-        if not can_grow:
-            cause += (
-                ". Every image that was not offered is excluded, near one to avoid, or within "
-                "duplicate_distance or min_distance of one in use"
-            )
-        more = [*study.top_up, 2 * max(n_pools, supply.n_shared_missing)]
-        remedies = [
-            f"add an ED round with top_up = {more}"
-            if can_grow
-            else "add images to the pool and rebuild, which keeps the decisions",
-            *["accept more images in review"] * any_rejected,
-        ]
-        if not supply.n_shared_missing and n_full + study.n_shared:
-            remedies.append(
-                f"settle for fewer with n_unique = {n_full}, n_prototypes = {study.n_prototypes} "
-                f"and top_up = {study.top_up}"
-            )
-        return PoolExhaustedError(
-            f"{supply.n_missing(study.n_unique):,} images are missing after every top-up: {cause}. "
-            f"To go on, {'; or '.join(remedies)}.",
-            n_full,
-        )
+        notes += messages.done(folder, stages.inputs, int((~verdicts.decided).sum()))
+        return Status(True, 0, "\n".join(notes))

@@ -9,10 +9,11 @@
     stages/prototypes-G.npz, stages/candidates-G.npz   G is 1, then one more for each ED round
     stages/slots.npz
     stages/round-R.npz     the images offered in each round of review
-    stages/export.json     what the exported files were made from
+    stages/export.json, stages/pairs.json   what the exports and the pair sheets were made from
     superseded/N/          earlier results, which are moved here and never deleted
 """
 
+import hashlib
 import json
 import shutil
 import zipfile
@@ -20,13 +21,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from skdiverse._engine.extras import require
 from skdiverse._engine.files import PathLike, replacing
-from skdiverse.curation._paths import relative_path
+from skdiverse.curation._storage import locked, read_json, relative_path, write_json
 from skdiverse.curation.stimulus_set.study import Study, parse_study
 
 FORMAT_VERSION = 1
@@ -38,6 +38,7 @@ EXPORTS = (
 PAIR_SHEETS = ("closest-pairs.csv", "closest-pairs.html")
 
 Arrays = dict[str, np.ndarray]
+T = TypeVar("T")
 
 
 class Project:
@@ -46,6 +47,7 @@ class Project:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
         self.stages = self.folder / "stages"
+        self.inputs_file = self.stages / "inputs.json"
 
     @property
     def exists(self) -> bool:
@@ -55,7 +57,7 @@ class Project:
         """The settings of the last run."""
         if not self.exists:
             raise FileNotFoundError(f"{self.folder} is no stimulus set: it has no {PROJECT_FILE}.")
-        saved = self.read_json(PROJECT_FILE)
+        saved = read_json(self.folder / PROJECT_FILE)
         if saved.get("format") != FORMAT_VERSION:
             raise ValueError(
                 f"{self.folder} has format {saved.get('format')}, and this release of skdiverse "
@@ -68,12 +70,12 @@ class Project:
         return study.as_settings(lambda path: relative_path(path, start=self.folder))
 
     def save_study(self, study: Study) -> None:
-        self.write_json(PROJECT_FILE, {"format": FORMAT_VERSION, "study": self.settings(study)})
+        content = {"format": FORMAT_VERSION, "study": self.settings(study)}
+        write_json(self.folder / PROJECT_FILE, content)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only run in the folder, and clear away the drafts of a run that was killed."""
-        filelock = require("filelock", extra="review")
         if self.exists:
             self.study()
         elif taken := [n for n in (*EXPORTS, *PAIR_SHEETS, "stages") if (self.folder / n).exists()]:
@@ -81,33 +83,22 @@ class Project:
                 f"{self.folder} is no stimulus set, but holds {taken[0]!r}, a name that one "
                 "needs. Choose a new folder."
             )
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.folder / ".curate.lock", timeout=0).acquire()
-        except filelock.Timeout:
-            raise OSError(f"Another run is at work in {self.folder}.") from None
-        with lock:
+        with locked(self.folder, extra="review"):
             stems = [Path(name).stem for name in (*EXPORTS, *PAIR_SHEETS, PROJECT_FILE)]
             drafts = [path for stem in stems for path in self.folder.glob(f".{stem}-*.tmp*")]
             for draft in {*drafts, *self.stages.glob(".*.tmp*")}:
                 shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
             yield
 
-    def read_json(self, name: str) -> dict[str, Any]:
-        """A file's content, or nothing if there is no such file yet."""
-        path = self.folder / name
-        try:
-            return dict(json.loads(path.read_bytes())) if path.exists() else {}
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"{path} is damaged: {error}") from error
-
-    def write_json(self, name: str, content: Mapping[str, Any]) -> None:
-        self.write_text(name, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
-
-    def write_text(self, name: str, text: str) -> None:
-        (self.folder / name).parent.mkdir(exist_ok=True)
-        with replacing(self.folder / name) as draft:
-            draft.write_text(text, encoding="utf-8")
+    def made_from(self, name: str, sources: Any, stale: Callable[[], T]) -> T | None:
+        """Note what some files follow from. If that has changed, first call ``stale``."""
+        path = self.stages / f"{name}.json"
+        key = hashlib.sha256(json.dumps(sources, default=str).encode()).hexdigest()
+        if read_json(path).get("set") == key:
+            return None
+        result = stale()
+        write_json(path, {"set": key})
+        return result
 
     def has(self, stage: str) -> bool:
         return (self.stages / f"{stage}.npz").exists()

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdiverse._engine.draws import Seed, draw_seed, generator, sample_positions
-from skdiverse._engine.parameters import check_count, check_mask
+from skdiverse._engine.parameters import check_count, check_number
 from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.threads import threads
+from skdiverse.curation._exclusion import kept_mask
 from skdiverse.curation.stimulus_set.avoidance import Avoid, is_clear, is_distinct, under
 from skdiverse.datasets import load_pool
 from skdiverse.decomposition import StreamingPCA
@@ -93,11 +94,14 @@ def select_prototypes(
     space, rng = load_pool(pool).under(metric), generator(random_state)
     if check_count(n_seeds, "n_seeds", least=0) > check_count(n_prototypes, "n_prototypes"):
         raise ValueError(f"n_seeds={n_seeds} is more than n_prototypes={n_prototypes}.")
+    check_number(min_distance, "min_distance")
+    check_number(duplicate_distance, "duplicate_distance")
+    needed = n_prototypes if at_least is None else check_count(at_least, "at_least", least=0)
     with threads(n_jobs), verbosity(verbose):
-        allowed = space[~check_mask(exclude, "exclude", len(space))]
-        rows = sample_positions(len(allowed), check_count(sample_size, "sample_size"), rng)
+        kept = kept_mask(exclude, len(space))
+        rows = sample_positions(int(kept.sum()), check_count(sample_size, "sample_size"), rng)
         if exclude is not None:
-            rows = np.flatnonzero(~np.asarray(exclude))[rows]
+            rows = np.flatnonzero(kept)[rows]
         rows = rows[is_clear(space[rows], under(avoid, metric))]
         seeds = picks = rows[:0]
         if len(rows):
@@ -119,7 +123,6 @@ def select_prototypes(
             picks = _as_many_as_possible(greedy, reduced, seeds, reference)
         rows = rows[np.concatenate([seeds, picks])]
         distinct = is_distinct(space[rows], duplicate_distance)
-    needed = n_prototypes if at_least is None else at_least
     if (found := int(distinct.sum())) < needed:
         raise PoolExhaustedError(
             f"{needed - found:,} of {needed:,} prototypes are missing: every other row is "

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.pools.pool import Pool
+from skdiverse.curation._storage import read_json
 from skdiverse.curation.stimulus_set.descriptions import image_ids
 from skdiverse.curation.stimulus_set.inputs import Inputs
 from skdiverse.curation.stimulus_set.offers import Offers
@@ -13,7 +14,7 @@ from skdiverse.curation.stimulus_set.project import Project
 
 def changes(project: Project, inputs: Inputs, identity: dict[str, Any]) -> list[str]:
     """What differs from the run that saved the stages, in words."""
-    saved = project.read_json("stages/inputs.json").get("inputs", {})
+    saved = read_json(project.inputs_file).get("inputs", {})
     found = [
         _describe(name, saved.get(name), identity.get(name))
         for name in identity | saved

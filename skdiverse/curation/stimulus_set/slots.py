@@ -8,7 +8,10 @@ from scipy.spatial.distance import cdist
 from skdiverse._engine.clustering.kmeans import members
 from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.draws import Seed
+from skdiverse._engine.parameters import check_count
+from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import as_pool
+from skdiverse._engine.pools.space import check_same_space
 from skdiverse._engine.rows import dense
 from skdiverse._engine.threads import threads
 from skdiverse.selection import KMeansSelector
@@ -56,7 +59,7 @@ def shared_slots(
     prototypes : array-like of shape (n_prototypes, n_features)
     n_slots : int
     anchors : array-like of shape (n_anchors, n_features), optional
-    random_state : int, RandomState or None, default=None
+    random_state : int, Generator or None, default=None
 
     Returns
     -------
@@ -71,7 +74,10 @@ def shared_slots(
     """
     pool = as_pool(prototypes, "prototypes")
     anchors = np.empty((0, pool.shape[1])) if anchors is None else np.asarray(anchors)
-    if len(anchors) > n_slots:
+    if len(anchors):
+        check_same_space({}, pool.shape[1], "prototypes", as_pool(anchors, "anchors"), "anchors")
+        check_finite(as_pool(anchors), "anchors")
+    if len(anchors) > check_count(n_slots, "n_slots", least=0):
         raise ValueError(f"{len(anchors)} anchors cannot each claim one of {n_slots} slots.")
     if not n_slots:
         return Slots(np.full(len(pool), -1), np.empty(0, np.intp), np.empty(0, np.intp))

@@ -15,7 +15,7 @@ from skdiverse.curation.stimulus_set.captions import Classifier, flag_captions, 
 from skdiverse.curation.stimulus_set.descriptions import image_ids, is_from, read_crops, read_texts
 from skdiverse.curation.stimulus_set.inputs import Inputs
 from skdiverse.curation.stimulus_set.offers import Offers
-from skdiverse.curation.stimulus_set.project import PAIR_SHEETS, Arrays, Project
+from skdiverse.curation.stimulus_set.project import Arrays, Project
 from skdiverse.curation.stimulus_set.prototypes import select_prototypes
 from skdiverse.curation.stimulus_set.slots import Slots, shared_slots
 
@@ -77,7 +77,7 @@ class Stages:
             saved = project.load(name)
             offered.add(int(saved["generation"]))
             if changes := self._annotations(saved):
-                self._save_round(name, saved | changes)
+                project.save(name, saved | changes)
         n_pools = 0
         for number, generation in enumerate(self.generations, 1):
             rows = generation["rows"]
@@ -188,12 +188,7 @@ class Stages:
             "generation": generation,
         }
         offered |= self._annotations(offered)
-        self._save_round(f"round-{len(self.project.numbered('round')) + 1}", offered)
-
-    def _save_round(self, name: str, offered: Arrays) -> None:
-        for sheet in PAIR_SHEETS:  # they show the candidates that carry no warning
-            (self.project.folder / sheet).unlink(missing_ok=True)
-        self.project.save(name, offered)
+        self.project.save(f"round-{len(self.project.numbered('round')) + 1}", offered)
 
     def _annotations(self, saved: Arrays) -> dict[str, Any]:
         """The marks that a round lacks, or has from other settings."""

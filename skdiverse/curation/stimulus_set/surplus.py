@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.parameters import check_count
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.threads import threads
 
 
@@ -34,6 +36,9 @@ def drop_surplus(X: Any, n_keep: int, *, reference: Any = None) -> np.ndarray:
     if n_keep > len(rows):
         raise ValueError(f"n_keep={n_keep} is more than the {len(rows)} rows of X.")
     everything = rows if reference is None else np.vstack([rows, reference])
+    check_finite(as_pool(rows))
+    if not np.isfinite(everything[len(rows) :]).all():
+        check_finite(as_pool(reference), "reference")
     everything = everything - everything.mean(axis=0)
     rows, n, mean = everything[: len(rows)], len(everything), np.zeros(rows.shape[1])
     kept = np.ones(len(rows), bool)

@@ -1,5 +1,6 @@
 import html
 import io
+import mimetypes
 import re
 import secrets
 import shlex
@@ -67,6 +68,13 @@ def test_every_address_needs_the_token(pool, folder):
             assert "Set-Cookie" not in response.headers
     assert signed_in(app).post("/label/calibrate", data={"a": "form"}).status_code == 415
     assert project.store.count("image") == 0
+
+
+def test_scripts_are_served_as_scripts_whatever_the_system_calls_them(pool, folder):
+    create(pool, folder)
+    mimetypes.add_type("text/plain", ".js")  # as the registry does on some Windows machines
+    with signed_in(create_app(folder, "secret")).get("/static/review.js") as response:
+        assert response.mimetype == "text/javascript"
 
 
 def test_only_the_projects_images_are_served(pool, folder):

@@ -110,6 +110,12 @@ def test_a_lost_file_stops_the_export_until_it_is_rejected(tmp_path):
     assert stimuli.run().done
 
 
+def test_a_row_without_a_path_stops_the_export_and_is_named(tmp_path):
+    study = image_study(tmp_path, metadata={"path": [None] * 120})
+    with pytest.raises(ValueError, match=r"Row \d+ of 'pool' has no 'path'.* review of pool \d"):
+        finish(study, tmp_path / "p")
+
+
 def test_a_set_too_large_for_the_disk_is_refused(tmp_path):
     with pytest.raises(OSError, match=r"needs 39000\.0 GB"):
         finish(image_study(tmp_path, image_size=1_000_000), tmp_path / "p")

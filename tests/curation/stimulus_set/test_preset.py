@@ -6,7 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from skdiverse.curation.stimulus_set import StimulusSet
+from skdiverse.curation.stimulus_set import StimulusSet, pipeline
 from tests.curation.stimulus_set.studies import check_set, cloud, finish, outside
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -39,7 +39,7 @@ def reject_whole_pools(batch):
     ("reject", "prototypes"), [(lambda batch: (), [5499]), (reject_whole_pools, [5499, 1200, 500])]
 )
 def test_the_published_totals(started, tmp_path, monkeypatch, reject, prototypes):
-    monkeypatch.setattr(StimulusSet, "_write_pairs", lambda *_: None)  # seconds, in every round
+    monkeypatch.setattr(pipeline, "write_pairs", lambda *_: None)  # seconds, in every round
     study, project = started[0], shutil.copytree(started[1], tmp_path / "project")
     stimuli = finish(study, project, reject)
     manifest = stimuli.manifest

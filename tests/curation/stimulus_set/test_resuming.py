@@ -157,11 +157,51 @@ def test_a_later_setting_makes_a_new_export_and_keeps_the_old(tmp_path):
     assert status.done
     assert "90 decisions stand that were made under other criteria" in str(status)
     assert (tmp_path / "p/manifest.csv").stat().st_mtime_ns == written
+    assert "Outdoors" not in (tmp_path / "p/methods.md").read_text("utf-8")
 
     stimuli = StimulusSet(study | {"unique_repetitions": 2}, tmp_path / "p")
     assert "The earlier export is now in" in str(stimuli.run())
     assert stimuli.manifest["repetitions"].max() == 2
     assert pd.read_csv(tmp_path / "p/superseded/1/manifest.csv")["repetitions"].max() == 1
+
+
+@pytest.mark.parametrize("rebuild", [False, True])
+def test_the_methods_name_every_list_of_criteria_that_was_used(tmp_path, rebuild):
+    study = bare_study(tmp_path, cloud(150), criteria=["Sharp"])
+    stimuli = StimulusSet(study, tmp_path / "p")
+    stimuli.run()
+    review = stimuli.review()
+    for batch in review.pending()[:4]:
+        review.decide(batch, reviewer="script")
+    study |= {"seed": int(rebuild)}
+    for unused in ("Grey", "Outdoors"):
+        StimulusSet(study | {"criteria": [unused]}, tmp_path / "p").run(rebuild=rebuild)
+    n_earlier = stimuli.review().verdicts().decided.sum()
+    finish(study | {"criteria": ["Sharp", "Bright"]}, tmp_path / "p")
+    assert (
+        f"({n_earlier} by the criteria “Sharp”, and {90 - n_earlier} by the criteria "
+        "“Sharp; Bright”)"
+    ) in (tmp_path / "p/methods.md").read_text("utf-8")
+
+
+def test_the_pair_sheets_follow_the_settings_that_they_show(tmp_path):
+    study = image_study(tmp_path, metadata={"caption": "word"})
+    table, sheet = tmp_path / "p/closest-pairs.csv", tmp_path / "p/closest-pairs.html"
+
+    def n_pairs(max_flagged):
+        def flag_all(captions):
+            return [True] * len(captions)
+
+        settings = study | {"max_flagged": max_flagged}
+        StimulusSet(settings, tmp_path / "p", flag_captions=flag_all).run()
+        assert sheet.read_text("utf-8").count("<img") == 2 * len(pd.read_csv(table))
+        return len(pd.read_csv(table))
+
+    assert [n_pairs(limit) for limit in (10, 0, 10)] == [30, 0, 30]
+    sheet.unlink()
+    assert n_pairs(10) == 30
+    written = sheet.stat().st_mtime_ns
+    assert (n_pairs(11), sheet.stat().st_mtime_ns) == (30, written)
 
 
 def test_folders_that_are_not_ours_to_write(tmp_path):
@@ -234,9 +274,11 @@ def test_a_kill_before_and_after_every_save_changes_nothing(tmp_path):
 def test_a_project_of_format_1_still_opens(tmp_path):
     """Never regenerate this fixture: users hold folders like it."""
     folder = shutil.copytree(Path(__file__).parent / "saved" / "format-1", tmp_path / "moved")
+    record = (folder / "project" / "record.json").read_bytes()
     stimuli = StimulusSet(folder / "study.toml", folder / "project")
     assert stimuli.run().done
     assert not (folder / "project" / "superseded").exists()
+    assert (folder / "project" / "record.json").read_bytes() == record
     check_set(stimuli)
     saved = pd.read_csv(folder / "project" / "manifest.csv")
     assert stimuli.manifest["stimulus"].tolist() == saved["stimulus"].tolist()

@@ -1,34 +1,22 @@
-"""From a folder of images to a pool, and from chosen rows back to a folder of images."""
+"""From a folder of images to a pool."""
 
 from __future__ import annotations
 
 import hashlib
-import json
 import os
-import re
-import shutil
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skdiverse._engine.extras import require
-from skdiverse._engine.files import PathLike, replacing, write_csv
-from skdiverse._engine.formats.images import image_paths
+from skdiverse._engine.files import PathLike, write_csv
 from skdiverse._engine.progress import progress, verbosity
-from skdiverse.curation._paths import relative_path
-from skdiverse.curation._shard_writer import ShardWriter
-from skdiverse.curation.embedders import ImageEmbedder
-from skdiverse.datasets import load_pool
+from skdiverse.curation._storage import locked, read_json, relative_path, write_json
+from skdiverse.curation.embedding.embedders import ImageEmbedder
+from skdiverse.curation.embedding.listing import list_images
+from skdiverse.curation.embedding.shard_writer import ShardWriter
 
-# With the kinds that Pillow cannot read, so that those are listed and not passed over.
-_IMAGE_SUFFIX = re.compile(
-    r"\.(jpe?g|jpe|jfif|mpo|png|webp|tiff?|gif|bmp|p[bgnp]m|jp2|avif"
-    r"|hei[cf]|jxl|svg|psd|dng|cr[23]|nef|arw|raf|orf)$",
-    re.IGNORECASE,
-)
 _SAVE_SECONDS = 30
 
 
@@ -88,64 +76,29 @@ def embed_folder(
     """
     images, output = Path(images), Path(output)
     embedder = ImageEmbedder() if embedder is None else embedder
-    names, unreadable, n_ignored = _find_images(images)
+    names, unreadable, n_ignored = list_images(images)
     _earlier_attrs(output, embedder)  # refuse before a model is downloaded
     embedder.fit()
     attrs = {**embedder.attrs, "image_root": relative_path(images, start=output)}
-    with _locked(output), verbosity(embedder.verbose):
+    with locked(output, extra="images"), verbosity(embedder.verbose):
         earlier = _earlier_attrs(output, embedder)
         writer = ShardWriter(output)
         new = _not_yet_embedded(names, images, writer, output)
         n_before = len(writer)
-        if not earlier.get("complete"):
-            writer.drop_uncounted_rows()
         if new:
-            writer.save_attrs({**earlier, **attrs, "complete": False})
+            write_json(output / "pool.json", {**earlier, **attrs, "complete": False})
             unreadable |= _embed(new, images, embedder, writer)
         listed = {"path": list(unreadable), "reason": list(unreadable.values())}
         write_csv(output / "unreadable.csv", listed)
         if not len(writer):
             raise ValueError(f"No image in {images} is readable: see {output / 'unreadable.csv'}.")
-        writer.save_attrs({**earlier, **attrs, "complete": True})
+        write_json(output / "pool.json", {**earlier, **attrs, "complete": True})
     return EmbedSummary(len(writer), len(writer) - n_before, unreadable, n_ignored)
-
-
-def _find_images(folder: Path) -> tuple[list[str], dict[str, str], int]:
-    """The images' relative paths, sorted; what could not be listed; the count of other files."""
-    if not folder.is_dir():
-        raise NotADirectoryError(f"{folder} is not a folder.")
-    names, unreadable, n_ignored = [], {}, 0
-    visited = set()
-
-    def note(error: OSError) -> None:
-        unreadable[os.path.relpath(error.filename, folder)] = str(error.strerror)
-
-    for parent, subfolders, files in os.walk(folder, onerror=note, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:  # links may form a loop
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        for file in files:
-            name = prefix + file
-            if file.startswith("."):
-                continue
-            if not _IMAGE_SUFFIX.search(file):
-                n_ignored += 1
-            elif (printable := name.encode(errors="backslashreplace").decode()) != name:
-                unreadable[printable] = "the file's name is not valid Unicode"
-            else:
-                names.append(name)
-    if not names:
-        raise ValueError(f"There are no images (.jpg, .png, .webp, .tif, ...) in {folder}.")
-    return sorted(names), unreadable, n_ignored
 
 
 def _earlier_attrs(output: Path, embedder: ImageEmbedder) -> dict[str, Any]:
     """The ``pool.json`` of a run that may be continued; empty for a new folder."""
-    described = output / "pool.json"
-    attrs = json.loads(described.read_bytes()) if described.exists() else {}
+    attrs = read_json(output / "pool.json")
     if "complete" not in attrs:
         if output.exists() and any(not path.name.startswith(".") for path in output.iterdir()):
             raise FileExistsError(f"{output} holds other files. Embed into a new folder.")
@@ -159,23 +112,12 @@ def _earlier_attrs(output: Path, embedder: ImageEmbedder) -> dict[str, Any]:
     return attrs
 
 
-@contextmanager
-def _locked(output: Path) -> Iterator[None]:
-    filelock = require("filelock", extra="images")
-    output.mkdir(parents=True, exist_ok=True)
-    try:
-        with filelock.FileLock(output / ".lock", timeout=0):
-            yield
-    except filelock.Timeout:
-        raise OSError(f"Another process is embedding into {output}.") from None
-
-
 def _not_yet_embedded(
     names: list[str], images: Path, writer: ShardWriter, output: Path
 ) -> list[str]:
     """Also checks that each embedded row still describes its file."""
     waiting = dict.fromkeys(names, True)
-    for record in writer.saved_records():
+    for record in writer.earlier_records():
         path = images / record["path"]
         if not waiting.pop(record["path"], False):
             fault = "is gone"
@@ -224,44 +166,3 @@ def _describe(images: Path, name: str, width: int, height: int) -> dict[str, Any
     path = images / name
     record = {"path": name, "width": width, "height": height}
     return {**record, "sha256": _sha256(path), "modified": path.stat().st_mtime_ns}
-
-
-def copy_images(pool: Any, rows: Any, folder: PathLike) -> list[Path]:
-    """Copy the images of some rows into a new folder, which appears whole or not at all.
-
-    A copy is named ``<rank>_<file name>``, with ranks from 0 in the order of ``rows``, so that
-    files of the same name in different subfolders cannot overwrite each other.
-
-    Parameters
-    ----------
-    pool : Pool or path
-        Its metadata needs the column ``path``.
-    rows : array-like of int
-        Positions, such as a selector's ``order_``.
-    folder : path
-        Must not exist yet, or be empty.
-
-    Returns
-    -------
-    list of Path
-        The copies.
-
-    Examples
-    --------
-    >>> copy_images("pool/", [412, 7], "chosen/")  # doctest: +SKIP
-    [PosixPath('chosen/0_heron.jpg'), PosixPath('chosen/1_bridge.jpg')]
-    """
-    folder = Path(folder)
-    if folder.exists() and any(folder.iterdir()):
-        raise FileExistsError(f"{folder} is not empty. Copy the images into a new folder.")
-    sources = image_paths(load_pool(pool), rows)
-    digits = len(str(len(sources) - 1))
-    names = [f"{rank:0{digits}}_{source.name}" for rank, source in enumerate(sources)]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(folder.resolve()) as draft:
-        draft.mkdir()
-        for source, name in zip(sources, names, strict=True):
-            shutil.copyfile(source, draft / name)
-        if folder.exists():
-            folder.resolve().rmdir()  # Windows renames onto no folder, however empty
-    return [folder / name for name in names]

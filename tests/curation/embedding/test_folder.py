@@ -7,14 +7,15 @@ import pytest
 from filelock import FileLock
 
 from skdiverse.cli import main
-from skdiverse.curation import ImageEmbedder, _shard_writer, copy_images, embed_folder
+from skdiverse.curation import ImageEmbedder, copy_images, embed_folder
+from skdiverse.curation.embedding import shard_writer
 from skdiverse.datasets import load_pool
-from tests.curation.pools import blotches, write_images, write_pool
+from tests.curation.pools import blotches, write_images
 
 
 @pytest.fixture
 def embedder(tiny_clip, monkeypatch):
-    monkeypatch.setattr(_shard_writer, "SHARD_ROWS", 7)
+    monkeypatch.setattr(shard_writer, "SHARD_ROWS", 7)
     return ImageEmbedder(tiny_clip, batch_size=3)
 
 
@@ -52,11 +53,11 @@ def test_unreadable_files_are_listed_and_shift_no_row(photos, tmp_path, embedder
     assert list(listed["path"]) == [*bad[:-1], "'=1+1.heic"]
 
 
-@pytest.mark.parametrize("n_writes", range(1, 10))
+@pytest.mark.parametrize("n_writes", range(9))
 def test_a_run_that_dies_before_any_write_resumes(
     photos, tmp_path, embedder, monkeypatch, n_writes
 ):
-    replacing, allowed = _shard_writer.replacing, iter(range(n_writes))
+    replacing, allowed = shard_writer.replacing, iter(range(n_writes))
 
     def until_killed(path):
         if next(allowed, None) is None:
@@ -64,15 +65,15 @@ def test_a_run_that_dies_before_any_write_resumes(
         return replacing(path)
 
     with monkeypatch.context() as patch:
-        patch.setattr(_shard_writer, "replacing", until_killed)
-        patch.setattr("skdiverse.curation.folders._SAVE_SECONDS", -1)
+        patch.setattr(shard_writer, "replacing", until_killed)
+        patch.setattr("skdiverse.curation.embedding.folder._SAVE_SECONDS", -1)
         with pytest.raises(KeyboardInterrupt):
             embed_folder(photos, tmp_path / "pool", embedder)
     with pytest.raises(ValueError, match="unfinished"):
         load_pool(tmp_path / "pool")
     saved = sum(len(pd.read_parquet(path)) for path in tmp_path.glob("pool/metadata/*"))
     assert embed_folder(photos, tmp_path / "pool", embedder).n_new == 17 - saved
-    assert (saved > 0) == (n_writes >= 3)
+    assert (saved > 0) == (n_writes >= 2)
     assert_rows_match_their_files(tmp_path / "pool", photos, embedder, listing(photos))
 
 
@@ -89,6 +90,14 @@ def test_added_images_are_appended_even_after_a_move(photos, tmp_path, embedder)
     assert_rows_match_their_files(moved / "pool", moved / "photos", embedder, [*names, "0.png"])
 
 
+def test_appending_replaces_no_shard_that_a_reader_may_have_mapped(photos, tmp_path, embedder):
+    embed_folder(photos, tmp_path / "pool", embedder)
+    shards = {path: path.stat().st_mtime_ns for path in tmp_path.glob("pool/*/*")}
+    write_images(photos, 2, first=17)
+    assert embed_folder(photos, tmp_path / "pool", embedder).n_rows == 19
+    assert {path: path.stat().st_mtime_ns for path in shards} == shards
+
+
 def test_old_rows_are_never_mixed_with_other_ones(photos, tmp_path, embedder):
     pool = tmp_path / "pool"
     embed_folder(photos, pool, embedder)
@@ -97,7 +106,7 @@ def test_old_rows_are_never_mixed_with_other_ones(photos, tmp_path, embedder):
         embed_folder(photos, pool)
     with pytest.raises(ValueError, match="normalized=True"):
         embed_folder(photos, pool, ImageEmbedder(embedder.model, normalize=False))
-    with FileLock(pool / ".lock"), pytest.raises(OSError, match="Another process"):
+    with FileLock(pool / ".lock"), pytest.raises(OSError, match="Another run"):
         embed_folder(photos, pool, embedder)
     blotches(77).save(photos / "009.png")
     with pytest.raises(ValueError, match=r"009\.png has changed"):
@@ -125,27 +134,6 @@ def test_wrong_folders_are_refused(photos, tmp_path, embedder):
 def test_a_loop_of_links_is_walked_once(photos, tmp_path, embedder):
     (photos / "again").symlink_to(photos)
     assert embed_folder(photos, tmp_path / "pool", embedder).n_rows == 17
-
-
-def test_copies_keep_their_order_and_appear_whole_or_not_at_all(tmp_path):
-    names = ["a/000.png", "b/000.png", "gone.png"]
-    pool = write_pool(tmp_path / "pool", np.eye(3), {"path": names})
-    for seed, name in enumerate(names[:2]):
-        (pool / name).parent.mkdir()
-        blotches(seed).save(pool / name)
-    with pytest.raises(FileNotFoundError, match=r"gone\.png"):
-        copy_images(pool, [0, 2], tmp_path / "chosen")
-    assert listing(tmp_path) == ["pool"]
-    copies = copy_images(pool, [1, 0], tmp_path / "chosen")
-    assert [path.name for path in copies] == ["0_000.png", "1_000.png"]
-    assert [path.read_bytes() for path in copies] == [(pool / n).read_bytes() for n in names[1::-1]]
-    assert copy_images(pool, np.array([False, True, False]), tmp_path / "masked")[
-        0
-    ].read_bytes() == (copies[0].read_bytes())
-    with pytest.raises(FileExistsError, match="not empty"):
-        copy_images(pool, [0], tmp_path / "chosen")
-    with pytest.raises(ValueError, match="column 'path'"):
-        copy_images(np.eye(3), [0], tmp_path / "other")
 
 
 def test_embed_select_and_report_on_the_command_line(tiny_clip, tmp_path, monkeypatch, capsys):

@@ -9,7 +9,7 @@ import numpy as np
 from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.rows import batches
 from skdiverse._engine.threads import parallel_map, threads
-from skdiverse.curation._logistic import fit_logistic
+from skdiverse.curation.labelling.logistic import fit_logistic
 
 _C = 10.0  # for rows of unit mean square length; results hardly change from 3 to 30
 _SEED_WEIGHT = 0.2  # nobody looked at these rows, and at full weight they slow the learning

@@ -16,7 +16,7 @@ from skdiverse._engine.extras import require
 from skdiverse._engine.formats.images import as_rgb, load_image, upright
 from skdiverse._engine.parameters import check_count
 from skdiverse._engine.progress import progress, verbosity
-from skdiverse.curation._encoder import Encoder
+from skdiverse.curation.embedding.encoder import Encoder
 
 DEFAULT_MODEL = "openai/clip-vit-base-patch32"
 
@@ -61,21 +61,21 @@ class _Embedder(TransformerMixin, BaseEstimator):
         items = list(X)
         if not items:
             raise ValueError(f"There are no {self._kind}s to embed.")
-        parts = []
+        parts, order = [], self._order(items)
         with verbosity(self.verbose), progress(len(items), "Embedding", unit=self._kind) as advance:
-            for rows, notes in self._batches(items):
+            for rows, notes in self._batches([items[i] for i in order]):
                 for note in notes:
                     if isinstance(note, OSError):
                         raise note
                 parts.append(rows)
                 advance(len(notes))
-        return np.concatenate(parts)
+        return np.concatenate(parts)[np.argsort(order)]
 
     @property
     def attrs(self) -> dict[str, Any]:
         """What a pool records about its embeddings: the model and the normalisation."""
         folder = Path(self.model)
-        name = str(folder.resolve()) if folder.is_dir() else os.fspath(self.model)
+        name = folder.resolve().as_posix() if folder.is_dir() else os.fspath(self.model)
         return {"model": name, "normalized": bool(self.normalize)}
 
     def _batches(self, items: Sequence[Any]) -> Generator[tuple[Any, list[Any]]]:
@@ -84,6 +84,10 @@ class _Embedder(TransformerMixin, BaseEstimator):
             check_count(self.batch_size, "batch_size")
         for rows, notes in self._encoder().map(self._prepare, items, self.batch_size, self.n_jobs):
             yield normalize(rows) if self.normalize and rows is not None else rows, notes
+
+    def _order(self, items: Sequence[Any]) -> Sequence[int]:
+        """The order in which to embed the items."""
+        return range(len(items))
 
     def _prepare(self, items: Sequence[Any]) -> tuple[dict[str, np.ndarray] | None, list[Any]]:
         raise NotImplementedError
@@ -114,7 +118,7 @@ class ImageEmbedder(_Embedder):
     normalize : bool, default=True
         Scale each row to unit length.
     batch_size : int, optional
-        Images per forward pass. By default 8 on a CPU and 64 on a GPU.
+        Images per forward pass. By default up to 8 on a CPU (32 texts), and 64 on a GPU.
     device : str, optional
         A torch device. By default a GPU, if torch sees one.
     n_jobs : int, optional
@@ -211,10 +215,14 @@ class TextEmbedder(_Embedder):
     _kind = "text"
     _tokenizing = threading.Lock()  # a fast tokenizer changes its own settings on each call
 
-    def _prepare(self, items: Sequence[Any]) -> tuple[dict[str, np.ndarray] | None, list[Any]]:
+    def _order(self, items: Sequence[Any]) -> Sequence[int]:
+        """By length, so that little of a batch is padding."""
         for item in items:
             if not isinstance(item, str):
                 raise ValueError(f"Every text must be a string, but one is {item!r}.")
+        return sorted(range(len(items)), key=lambda i: -len(items[i]))
+
+    def _prepare(self, items: Sequence[Any]) -> tuple[dict[str, np.ndarray] | None, list[Any]]:
         tokenizer, config = self.encoder_.preparer, self.encoder_.model.config
         positions = getattr(config.get_text_config(), "max_position_embeddings", 512)
         with self._tokenizing:

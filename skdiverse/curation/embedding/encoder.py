@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -14,7 +15,7 @@ from skdiverse._engine.rows import batches
 from skdiverse._engine.threads import parallel_map, threads
 
 # On a CPU, a small batch keeps its activations in the cache.
-_CPU_BATCH, _GPU_BATCH = 8, 64
+_CPU_BATCH, _GPU_BATCH = {"image": 8, "text": 32}, 64
 
 
 class Encoder:
@@ -71,7 +72,9 @@ class Encoder:
             with turn:
                 return None if inputs is None else self.forward(inputs), notes
 
-        size = batch_size or (_CPU_BATCH if on_cpu else _GPU_BATCH)
+        size = batch_size or (
+            _even_size(len(items), _CPU_BATCH[self.kind]) if on_cpu else _GPU_BATCH
+        )
         with threads(n_jobs), _one_torch_thread():
             yield from parallel_map(run, list(batches(len(items), size)))
 
@@ -93,6 +96,11 @@ class Encoder:
             return output.pooler_output.flatten(1)
         hidden = output.last_hidden_state
         return hidden[:, 0] if hidden.ndim == 3 else hidden.flatten(2).mean(2)
+
+
+def _even_size(n_items: int, largest: int) -> int:
+    """A batch size that gives a multiple of four batches, so that a small job keeps cores busy."""
+    return math.ceil(n_items / (4 * math.ceil(n_items / (4 * largest))))
 
 
 def _skip_unread_tokens(tower: Any) -> None:

@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import json
+import math
+import os
 import warnings
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
 from skdiverse._engine.clustering.kmeans import members
-from skdiverse._engine.draws import generator
-from skdiverse._engine.files import replacing
+from skdiverse._engine.draws import generator, random_rows
+from skdiverse._engine.files import PathLike, replacing
 from skdiverse._engine.pools.pool import Pool
+from skdiverse.curation._storage import relative_path, write_json
+from skdiverse.curation.review.store import FILE_NAME, Store
 
 SETTINGS_FILE = "labelling.json"
 _ARRAYS_FILE = "labelling.npz"
 _ARRAYS = ("sample", "clusters", "exclude", "landmarks")
 _FORMAT_VERSION = 1
+CLUSTER_TASK, IMAGE_TASK = "cluster", "image"  # in the store
 
 
 @dataclass
@@ -37,12 +44,12 @@ class Setup:
     landmarks: np.ndarray
 
     def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
         with replacing(folder / _ARRAYS_FILE) as draft:
             np.savez_compressed(draft, **{name: getattr(self, name) for name in _ARRAYS})
         settings = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _ARRAYS}
-        with replacing(folder / SETTINGS_FILE) as draft:  # last: it marks the project as made
-            text = json.dumps({"format": _FORMAT_VERSION, **settings}, indent=2, ensure_ascii=False)
-            draft.write_text(text, encoding="utf-8")
+        # Last, since it marks the project as made.
+        write_json(folder / SETTINGS_FILE, {"format": _FORMAT_VERSION, **settings})
 
     @classmethod
     def load(cls, folder: Path) -> Setup:
@@ -106,3 +113,30 @@ class Setup:
 def landmarks(pool: Pool) -> np.ndarray:
     """A few rows from all over the pool, by which to know it again."""
     return np.asarray(pool[np.linspace(0, len(pool) - 1, 64).astype(np.intp)])
+
+
+def draw_sample(kept: np.ndarray, sample_size: int, rng: np.random.Generator) -> np.ndarray:
+    """Questions drain the sample of its hard rows, so calibration needs a third outside it."""
+    return np.sort(random_rows(kept, min(sample_size, math.ceil(kept.sum() * 2 / 3)), rng))
+
+
+def check_unused(folder: Path) -> None:
+    if (folder / SETTINGS_FILE).exists():
+        raise FileExistsError(f"{folder} is already a project: LabellingProject(folder) opens it.")
+    # Labels are stored by number, so old ones would pass for answers about other images.
+    if (folder / FILE_NAME).exists() and _has_labels(folder):
+        raise FileExistsError(
+            f"{folder / FILE_NAME} holds the labels of an earlier project. Use a new folder."
+        )
+
+
+def _has_labels(folder: Path) -> bool:
+    with closing(Store(folder)) as store:
+        return bool(store.count(CLUSTER_TASK) or store.count(IMAGE_TASK))
+
+
+def stored_path(pool: Any, folder: PathLike | None) -> str | None:
+    """The way from a project to its pool, if both are on disk."""
+    if folder is None or not isinstance(pool, str | os.PathLike):
+        return None
+    return relative_path(pool, start=folder)

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
-import math
-import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -15,15 +12,23 @@ import numpy as np
 from skdiverse._engine.clustering.kmeans import cluster_labels
 from skdiverse._engine.draws import Seed, draw_seed, generator, highest, random_rows
 from skdiverse._engine.files import PathLike
-from skdiverse._engine.parameters import check_choice, check_count, check_mask
+from skdiverse._engine.parameters import check_choice, check_count
 from skdiverse._engine.pools.identity import check_finite
-from skdiverse.curation._calibration_sample import CalibrationSample
-from skdiverse.curation._labelling_setup import SETTINGS_FILE, Setup, landmarks
-from skdiverse.curation._paths import relative_path
-from skdiverse.curation.calibration import as_answers, check_target
-from skdiverse.curation.criterion_filter import CriterionFilter
-from skdiverse.curation.learner import Labels, Learner, LearningCurve
-from skdiverse.curation.review.store import FILE_NAME, Store
+from skdiverse.curation._exclusion import kept_mask
+from skdiverse.curation.labelling.calibration import as_answers, check_target
+from skdiverse.curation.labelling.calibration_sample import CalibrationSample
+from skdiverse.curation.labelling.criterion_filter import CriterionFilter
+from skdiverse.curation.labelling.learner import Labels, Learner, LearningCurve
+from skdiverse.curation.labelling.setup import (
+    CLUSTER_TASK,
+    IMAGE_TASK,
+    Setup,
+    check_unused,
+    draw_sample,
+    landmarks,
+    stored_path,
+)
+from skdiverse.curation.review.store import Store, login_name
 from skdiverse.datasets import load_pool
 
 NATURAL_PHOTOGRAPH = """\
@@ -32,7 +37,6 @@ No watermark or text banner.
 No heavy editing: strong filter, collage, object cut from its background.
 A real-world scene or object: no screenshot, drawing or rendering."""
 
-CLUSTER_TASK, IMAGE_TASK = "cluster", "image"
 _CALIBRATION, _HELD_OUT = "calibration", "held out"
 
 
@@ -77,7 +81,7 @@ class LabellingProject:
         setup = Setup.load(Path(folder))
         loaded = load_pool(setup.find_pool(Path(folder)) if pool is None else pool)
         setup.check_pool(loaded)
-        if (moved := _pool_path(pool, folder)) not in (None, setup.pool_path):
+        if (moved := stored_path(pool, folder)) not in (None, setup.pool_path):
             setup.pool_path = moved
             setup.save(Path(folder))
         self._setup, self.pool, self.store = setup, loaded, Store(folder)
@@ -120,19 +124,15 @@ class LabellingProject:
         random_state : int, Generator or None
         """
         if folder is not None:
-            _check_unused(Path(folder))
-        if not criterion.strip():
-            raise ValueError("The criterion is empty.")
+            check_unused(Path(folder))
+        if not isinstance(criterion, str) or not criterion.strip():
+            raise ValueError(f"criterion must be a question, not {criterion!r}.")
         check_target(target_precision)
         check_count(sample_size, "sample_size")
         check_count(n_seeds, "n_seeds", least=0)
         loaded, rng = load_pool(pool), generator(random_state)
-        exclude = check_mask(exclude, "exclude", len(loaded)).copy()
-        # Questions drain the sample of its hard rows, so calibration needs rows outside it.
-        size = min(sample_size, math.ceil((~exclude).sum() * 2 / 3))
-        sample = np.sort(random_rows(~exclude, size, rng))
-        if not len(sample):
-            raise ValueError("Every row of the pool is excluded, so there is nothing to label.")
+        kept = kept_mask(exclude, len(loaded))
+        sample = draw_sample(kept, sample_size, rng)
         if n_clusters == "auto":
             n_clusters = min(400, max(len(sample) // 25, 1))
         check_finite(loaded, "the pool")
@@ -140,7 +140,7 @@ class LabellingProject:
         project.pool, project._learner = loaded, Learner(loaded, sample)
         found = cluster_labels(load_pool(project._learner.features), n_clusters, rng)
         project._setup = Setup(
-            _pool_path(pool, folder),
+            stored_path(pool, folder),
             criterion.strip(),
             float(target_precision),
             int(n_seeds),
@@ -148,11 +148,10 @@ class LabellingProject:
             seed,
             sample,
             np.unique(found, return_inverse=True)[1],
-            exclude,
+            ~kept,
             landmarks(loaded),
         )
         if folder is not None:
-            Path(folder).mkdir(parents=True, exist_ok=True)
             project._setup.save(Path(folder))
         project.store = Store(folder)
         return project
@@ -184,6 +183,7 @@ class LabellingProject:
 
     def ask_clusters(self, n_examples: int = 24) -> dict[int, np.ndarray]:
         """Return random rows of each cluster that is not marked yet."""
+        check_count(n_examples, "n_examples")
         marked, clusters = self.store.values(CLUSTER_TASK), enumerate(self._setup.members)
         return {c: rows[:n_examples] for c, rows in clusters if c not in marked}
 
@@ -192,7 +192,7 @@ class LabellingProject:
         _positions(list(marks), self.n_clusters, "cluster")
         for mark in marks.values():
             check_choice(mark, "A mark", ("yes", "no", "mixed"))
-        self.store.record(CLUSTER_TASK, marks, reviewer or getpass.getuser())
+        self.store.record(CLUSTER_TASK, marks, reviewer or login_name())
 
     def ask(self, n: int = 100) -> np.ndarray:
         """Return up to ``n`` unlabelled rows, the most informative first.
@@ -225,7 +225,7 @@ class LabellingProject:
         values = dict(zip(rows.tolist(), answers.tolist(), strict=True))
         if (both := np.intersect1d(rows[answers], rows[~answers])).size:
             raise ValueError(f"Row {both[0]} is labelled both yes and no.")
-        self.store.record(IMAGE_TASK, values, reviewer or getpass.getuser())
+        self.store.record(IMAGE_TASK, values, reviewer or login_name())
 
     def labels(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows that a person has labelled, in that order, and their labels."""
@@ -306,22 +306,6 @@ class LabellingProject:
             mask = self.fit_filter(target_precision).exclude_mask(self.pool)
         mask[rows] = ~answers
         return mask | self.excluded
-
-
-def _check_unused(folder: Path) -> None:
-    if (folder / SETTINGS_FILE).exists():
-        raise FileExistsError(f"{folder} is already a project: LabellingProject(folder) opens it.")
-    # Labels are stored by number, so old ones would pass for answers about other images.
-    if (folder / FILE_NAME).exists() and any(map(Store(folder).count, (CLUSTER_TASK, IMAGE_TASK))):
-        raise FileExistsError(
-            f"{folder / FILE_NAME} holds the labels of an earlier project. Use a new folder."
-        )
-
-
-def _pool_path(pool: Any, folder: PathLike | None) -> str | None:
-    if folder is None or not isinstance(pool, str | os.PathLike):
-        return None
-    return relative_path(pool, start=folder)
 
 
 def _positions(values: Any, limit: int, name: str) -> np.ndarray:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skdiverse._engine.pools.pool import Pool
-from skdiverse.curation.calibration import Calibration, calibrate_threshold
-from skdiverse.curation.criterion_filter import log_odds
+from skdiverse.curation.labelling.calibration import Calibration, calibrate_threshold
+from skdiverse.curation.labelling.criterion_filter import log_odds
 
 
 class CalibrationSample(NamedTuple):

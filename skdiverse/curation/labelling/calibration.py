@@ -7,11 +7,11 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import beta
-from sklearn.utils import check_consistent_length, check_scalar
+from scipy.special import betaincinv
 
 _RISK = 0.05  # on each side of an interval
 _RECALL_DRAWS = 20_000
+_BOUNDS_AT_ONCE = 128
 
 
 class PrecisionNotReachedError(ValueError):
@@ -82,22 +82,25 @@ def calibrate_threshold(
     0.920 (90% interval 0.901 to 0.937)
     """
     check_target(target_precision)
-    check_consistent_length(yes_scores, yes_labels)
-    scores, no_answers = np.asarray(yes_scores, float), as_answers(no_labels)
+    scores, answers = np.asarray(yes_scores, float), as_answers(yes_labels)
     if scores.ndim != 1:
         raise ValueError(f"Expected one score for each row, not the shape {scores.shape}.")
+    if len(scores) != len(answers):
+        raise ValueError(f"There are {len(scores)} scores, but {len(answers)} labels.")
     if not np.isfinite(scores).all():
         raise ValueError("The scores contain NaN or infinity.")
     if not len(scores):
         raise PrecisionNotReachedError(
             "The classifier predicts yes for no unlabelled image, so its precision is unknown."
         )
-    check_scalar(share_yes, "share_yes", Real, min_val=0, max_val=1, include_boundaries="right")
+    if not isinstance(share_yes, Real) or not 0 < float(share_yes) <= 1:
+        raise ValueError(f"share_yes must be a number above 0 and at most 1, not {share_yes!r}.")
     order = np.argsort(-scores)
-    scores, n_true = scores[order], np.cumsum(as_answers(yes_labels)[order])
+    scores, n_true = scores[order], np.cumsum(answers[order])
     cuts = np.flatnonzero(np.append(np.diff(scores) < 0, True))  # a threshold cannot split a tie
-    bounds = _lower_bound(n_true[cuts], cuts + 1)
-    if bounds.max() < target_precision:
+    last = _last_assured(cuts, n_true, target_precision)
+    if last is None:
+        bounds = _lower_bound(n_true[cuts], cuts + 1)
         best = cuts[bounds.argmax()]
         raise PrecisionNotReachedError(
             f"A precision of {target_precision:g} cannot be reached: the best threshold keeps "
@@ -105,17 +108,26 @@ def calibrate_threshold(
             f"which assures {np.floor(bounds.max() * 1000) / 1000:.3f}. Label more images and "
             "calibrate again, or lower the target."
         )
-    last = cuts[bounds >= target_precision][-1]
     kept, hits = int(last + 1), int(n_true[last])
     low, high = float(_lower_bound(hits, kept)), 1 - float(_lower_bound(kept - hits, kept))
     counts = np.array([hits, n_true[-1] - hits, len(scores) - n_true[-1]])
-    recall = _recall(counts, no_answers, share_yes)
+    recall = _recall(counts, as_answers(no_labels), share_yes)
     return Calibration(float(scores[last]), Estimate(hits / kept, low, high), recall)
+
+
+def _last_assured(cuts: np.ndarray, n_true: np.ndarray, target: float) -> int | None:
+    """The last cut whose bound meets the target. Bounds are slow, so few are worked out."""
+    hopeful = cuts[n_true[cuts] >= target * (cuts + 1)][::-1]  # a bound lies below its share
+    for start in range(0, len(hopeful), _BOUNDS_AT_ONCE):
+        some = hopeful[start : start + _BOUNDS_AT_ONCE]
+        if len(assured := some[_lower_bound(n_true[some], some + 1) >= target]):
+            return int(assured[0])
+    return None
 
 
 def _lower_bound(hits: Any, n: Any) -> np.ndarray:
     """The one-sided Clopper-Pearson bound."""
-    return np.where(hits > 0, beta.ppf(_RISK, np.maximum(hits, 1), n - hits + 1), 0.0)
+    return np.where(hits > 0, betaincinv(np.maximum(hits, 1), n - hits + 1, _RISK), 0.0)
 
 
 def _recall(counts: np.ndarray, no_answers: np.ndarray, share_yes: float) -> Estimate:
@@ -142,15 +154,17 @@ def _recall(counts: np.ndarray, no_answers: np.ndarray, share_yes: float) -> Est
     return Estimate(value, min(low, value), max(high, value))
 
 
-def check_target(target_precision: float) -> None:
-    if not 0 < target_precision < 1:
-        raise ValueError(f"The target precision must lie between 0 and 1, not {target_precision}.")
+def check_target(value: Any) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"target_precision must be a number above 0 and below 1, not {value!r}.")
 
 
 def as_answers(labels: Any) -> np.ndarray:
     """Booleans from True/False, 1/0 or "yes"/"no". A cast would read "no" and NaN as true."""
     if isinstance(labels, Mapping | Set) or hasattr(labels, "columns"):
         raise ValueError(f"Give the labels as a list, not as a {type(labels).__name__}.")
+    if getattr(labels, "dtype", None) == np.dtype(bool) and labels.ndim == 1:
+        return np.asarray(labels)
     meanings = {True: True, False: False, "yes": True, "no": False}
     try:
         return np.array([meanings[label] for label in labels], bool)

@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.draws import Seed, generator, random_rows, sample_positions
-from skdiverse._engine.files import PathLike, replacing
-from skdiverse._engine.parameters import check_count, check_mask
+from skdiverse._engine.files import PathLike
+from skdiverse._engine.jit import kernel
+from skdiverse._engine.parameters import check_count
 from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.pools.space import check_same_space
-from skdiverse.curation.calibration import Estimate
+from skdiverse.curation._exclusion import kept_mask
+from skdiverse.curation._storage import write_json
+from skdiverse.curation.labelling.calibration import Estimate
 from skdiverse.datasets import load_pool
 from skdiverse.metrics import subspace_coverage
 
@@ -58,6 +61,10 @@ class CriterionFilter:
     recall: Estimate
     attrs: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if not np.isfinite([self.intercept, self.threshold, *self.coef]).all():
+            raise ValueError("A filter's coef, intercept and threshold must be finite.")
+
     def decision_function(self, pool: Any) -> np.ndarray:
         """Return the log-odds of yes for each row."""
         return np.concatenate(list(log_odds(self._checked(pool), self.coef, self.intercept)))
@@ -74,9 +81,7 @@ class CriterionFilter:
 
     def save(self, path: PathLike) -> None:
         """Write the filter as JSON."""
-        content = {"format": _FORMAT, **asdict(self), "coef": self.coef.tolist()}
-        with replacing(path) as draft:
-            draft.write_text(json.dumps(content), encoding="utf-8")
+        write_json(path, {"format": _FORMAT, **asdict(self), "coef": self.coef.tolist()})
 
     @classmethod
     def load(cls, path: PathLike) -> CriterionFilter:
@@ -85,26 +90,45 @@ class CriterionFilter:
             content = json.loads(Path(path).read_bytes())
             if content["format"] != _FORMAT:
                 raise ValueError(f"its format is {content['format']!r}")
-            numbers = [content["intercept"], content["threshold"], *content["coef"]]
-            intercept, threshold, *coef = np.asarray_chkfinite(numbers, float).tolist()
-            precision, recall = Estimate(*content["precision"]), Estimate(*content["recall"])
-            criterion, attrs = str(content["criterion"]), dict(content["attrs"])
+            return cls(
+                str(content["criterion"]),
+                np.array(content["coef"], float),
+                float(content["intercept"]),
+                float(content["threshold"]),
+                Estimate(*content["precision"]),
+                Estimate(*content["recall"]),
+                dict(content["attrs"]),
+            )
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is not a saved filter: {error!r}") from error
-        return cls(criterion, np.array(coef), intercept, threshold, precision, recall, attrs)
 
 
 def log_odds(pool: Pool, coef: np.ndarray, intercept: float) -> Iterator[np.ndarray]:
     """Yield the scores of each block of rows."""
-    for scores in pool.map(partial(_block_log_odds, coef, intercept), label="Filtering"):
+    function = partial(_block_log_odds, np.asarray(coef, float), intercept)
+    for scores in pool.map(function, label="Filtering"):
         if not np.isfinite(scores).all():
             check_finite(pool, "the pool")
         yield scores
 
 
 def _block_log_odds(coef: np.ndarray, intercept: float, block: Block) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        return np.concatenate([rows @ coef for _, rows in block.tiles(256)]) + intercept
+    scores = np.empty(len(block))
+    for tile, rows in block.tiles(block.cached_rows):
+        scores[tile] = _dots(rows, coef) if isinstance(rows, np.ndarray) else rows @ coef
+    return scores + intercept
+
+
+@kernel
+def _dots(rows: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    """``rows @ coef`` in double precision, which a large offset needs, without a copy."""
+    dots = np.empty(len(rows))
+    for i in range(len(rows)):
+        total = 0.0
+        for j in range(len(coef)):
+            total += rows[i, j] * coef[j]
+        dots[i] = total
+    return dots
 
 
 def kept_coverage(pool: Any, exclude: Any, *, n_rows: int = 6000, random_state: Seed = 0) -> float:
@@ -130,9 +154,8 @@ def kept_coverage(pool: Any, exclude: Any, *, n_rows: int = 6000, random_state: 
     >>> round(kept_coverage(X, exclude=np.arange(4000) < 2000), 1)
     0.5
     """
-    pool = load_pool(pool)
-    kept = ~check_mask(exclude, "exclude", len(pool))
-    rng = generator(random_state)
+    pool, rng = load_pool(pool), generator(random_state)
+    kept = kept_mask(exclude, len(pool))
     rows = np.sort(random_rows(kept, check_count(n_rows, "n_rows"), rng))
     sample = pool[sample_positions(len(pool), _COVERAGE_ROWS, rng)]
     return float(subspace_coverage(pool.take(rows), sample))

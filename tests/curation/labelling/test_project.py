@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from skdiverse import KCenterSelector
 from skdiverse.curation import CriterionFilter, LabellingProject, PrecisionNotReachedError
-from skdiverse.curation._logistic import fit_logistic
+from skdiverse.curation.labelling.logistic import fit_logistic
 from tests.curation.pools import two_kinds, write_pool
 
 X, TRUTH = two_kinds(12_000)

@@ -1,45 +1,14 @@
-"""A study in words: the work ahead of it, and its methods paragraph."""
+"""The methods paragraph of a finished set."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from skdiverse import __version__
-from skdiverse.curation.stimulus_set.inputs import Inputs
-from skdiverse.curation.stimulus_set.study import Study, unused_preset_sets
-
-_SECONDS_PER_IMAGE = 1
+from skdiverse.curation.stimulus_set.messages import counted
+from skdiverse.curation.stimulus_set.study import Study
 
 
-def totals(inputs: Inputs) -> dict[str, int]:
-    study = inputs.study
-    shared = study.n_shared + inputs.total("extra_shared")
-    unique = study.n_unique + inputs.total("extra_unique") // study.participants
-    return {
-        "shared": shared,
-        "unique": unique,
-        "per_participant": shared + unique,
-        "distinct": shared + study.participants * unique,
-    }
-
-
-def workload(inputs: Inputs) -> str:
-    study, counts = inputs.study, totals(inputs)
-    n_pools = min(study.n_prototypes, len(inputs.pool))
-    n_images = min(n_pools * study.n_candidates, len(inputs.pool))
-    minutes = n_images * _SECONDS_PER_IMAGE / 60
-    time = f"{minutes / 60:.0f} hours" if minutes >= 120 else f"{max(minutes, 2):.0f} minutes"
-    lines = [
-        f"Each of {counted(study.participants, 'participant')} sees {counts['shared']:,} shared "
-        f"and {counts['unique']:,} unique images: {counts['distinct']:,} distinct images in all.",
-        f"To review: up to {n_images:,} images in {counted(n_pools, 'pool')}, or about {time} at a "
-        "second an image.",
-    ]
-    if unused := unused_preset_sets(study):
-        lines.append(f"Left out of the preset, as the study names no pool: {', '.join(unused)}.")
-    return "\n".join(lines)
-
-
-def methods(study: Study, facts: dict[str, Any]) -> str:
+def methods_paragraph(study: Study, facts: dict[str, Any]) -> str:
     """One paragraph for a paper, from the counts in the export's record."""
     parts = (_prototypes, _candidates, _review, _final_set)
     return " ".join(sentence for part in parts for sentence in part(study, facts))
@@ -97,8 +66,7 @@ def _review(study: Study, facts: dict[str, Any]) -> Iterator[str]:
     if review["decided"]:
         yield (
             f"{counted(len(review['reviewers']), 'reviewer')} checked {review['decided']:,} "
-            f"candidates (criteria: {'; '.join(study.criteria)}) and accepted "
-            f"{review['accepted']:,}."
+            f"candidates ({_criteria(study, review)}) and accepted {review['accepted']:,}."
         )
     if n_skipped := review["offered"] - review["decided"]:
         yield f"Review was skipped for {counted(n_skipped, 'candidate')}."
@@ -110,6 +78,14 @@ def _review(study: Study, facts: dict[str, Any]) -> Iterator[str]:
         yield f"{counted(facts['borrowed'], 'image')} came from another pool's spare candidates."
     if facts["surplus_pools"]:
         yield f"We dropped the {counted(facts['surplus_pools'], 'surplus pool')} of least ED gain."
+
+
+def _criteria(study: Study, review: dict[str, Any]) -> str:
+    used = review.get("criteria", [{"criteria": study.criteria}])
+    if len(used) == 1:
+        return f"criteria: {'; '.join(used[0]['criteria'])}"
+    parts = (f"{one['decided']:,} by the criteria “{'; '.join(one['criteria'])}”" for one in used)
+    return ", and ".join(parts)
 
 
 def _final_set(study: Study, facts: dict[str, Any]) -> Iterator[str]:
@@ -147,7 +123,3 @@ def _listing(sets: list[dict[str, Any]], with_repetitions: bool = False) -> str:
         if one["n"]
     ]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,1 @@
+"""From images and texts to embeddings, with Hugging Face models."""
