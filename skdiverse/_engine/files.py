@@ -21,12 +21,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
     draft = target.parent / f".{target.stem}-{secrets.token_hex(4)}.tmp{target.suffix}"
     try:
         yield draft
-        if draft.is_file():
+        if not draft.is_dir():
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
+        elif target.is_dir():
+            target.rmdir()  # Windows renames onto no folder, even an empty one
         draft.replace(target)
     except OSError as error:
-        if error.errno is None or str(error.filename or draft).find(draft.name) < 0:
+        if error.errno is None or draft.name not in str(error.filename or draft):
             raise  # about another file, such as an input
         raise OSError(error.errno, f"Cannot write {target}: {error.strerror}") from error
     finally:

@@ -4,6 +4,9 @@ A command is a module here with ``add_arguments(parser)`` and ``run(args)``.
 """
 
 import argparse
+import atexit
+import gc
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -35,8 +38,21 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     _say("warning", message)
 
 
+def _set_up_process() -> None:
+    """Spare the garbage collector its searches of the libraries, which take a sixth of a short run.
+
+    Young objects are still collected, so cycles that hold arrays do not pile up.
+    """
+    gc.set_threshold(5000, 20, 100)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a letter of some file's name
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
+    if argv is None:
+        _set_up_process()
     words = list(sys.argv[1:] if argv is None else argv)
     parser = _Parser(prog="skdiverse", description="Pick diverse subsets of embeddings.")
     parser.add_argument("--version", action="version", version=__version__)

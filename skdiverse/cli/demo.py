@@ -4,6 +4,8 @@ import argparse
 import time
 from pathlib import Path
 
+from skdiverse.cli._options import add_seed, check_outputs
+
 _N_KINDS = 200
 
 
@@ -11,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--rows", type=int, default=20_000, help="the pool's size (default: %(default)s)")
     add("-n", "--n-select", type=int, default=400, help="rows to pick (default: %(default)s)")
-    add("--seed", type=int, default=0)
+    add_seed(parser)
     add("-o", "--output", type=Path, default="skdiverse-demo.html", help="default: %(default)s")
 
 
@@ -23,8 +25,7 @@ def run(args: argparse.Namespace) -> None:
 
     if not 2 <= args.n_select <= args.rows:
         raise ValueError(f"-n must be from 2 to --rows, which is {args.rows}.")
-    if args.seed < 0:
-        raise ValueError(f"--seed must be 0 or more, not {args.seed}.")
+    check_outputs([args.output], [])
     pool, kinds = make_gmm_pool(
         args.rows, n_clusters=_N_KINDS, n_features=128, tail=1.3, random_state=args.seed
     )

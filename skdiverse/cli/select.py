@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from skdiverse.cli._options import add_jobs, add_seed, check_outputs
 from skdiverse.cli._pools import add_pool_options, opened_pool
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _MASKS = {
 _TUNING = ("min_distance", "trim", "init", "n_clusters", "batch_size", "n_bins", "allocation")
 
 
-def count_or_share(text: str) -> int | float:
+def _count_or_share(text: str) -> int | float:
     """An argument such as 6000, or 0.05."""
     try:
         number = int(text) if text.isdigit() else float(text)
@@ -33,14 +34,16 @@ def count_or_share(text: str) -> int | float:
     return number
 
 
-def bins(text: str) -> int | None:
+def _bins(text: str) -> int | None:
+    if text.lower() != "none" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count (3) or 'none'")
     return None if text.lower() == "none" else int(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("pool", help=".npy, .npz, HDF5, Zarr, Parquet, CSV, or a folder or pattern of shards")
-    add("-n", "--n-select", type=count_or_share, metavar="N", help="a count, or a share (0.05)")
+    add("-n", "--n-select", type=_count_or_share, metavar="N", help="a count, or a share (0.05)")
     add("-o", "--output", type=Path, required=True, help="a CSV file: rank, row, then metadata")
     add(
         "--method",
@@ -48,11 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "margin with --responses, and stratified with --strata)",
     )
     add("--metric", choices=("euclidean", "cosine"), default="euclidean")
-    add("--seed", type=int, default=0, help="the same seed gives the same picks (default: 0)")
+    add_seed(parser)
     add("--strata", metavar="COLUMN", help="give each value of this metadata column a quota")
-    add("--responses", metavar="FILE", help="for margin: a line per row, NaN if not measured")
+    add("--responses", metavar="FILE", help="for margin: a line per row, empty if not measured")
     add("--copy-images", type=Path, metavar="FOLDER", help="copy the chosen images there")
-    add("--jobs", type=int, help="threads (default: all cores)")
+    add_jobs(parser)
     add("--progress", action="store_true", help="show progress bars even outside a terminal")
     add("--quiet", action="store_true", help="print only warnings and errors")
 
@@ -68,7 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--init", choices=("random", "k-means"), help="greedy-ed: the first picks")
     add("--n-clusters", type=int, metavar="K", help="stratified, greedy-ed, margin: clusters")
     add("--batch-size", type=int, metavar="N", help="margin: picks between two model fits")
-    add("--n-bins", type=bins, metavar="N", help="margin: bins, or 'none' for class labels")
+    add("--n-bins", type=_bins, metavar="N", help="margin: bins, or 'none' for class labels")
     add("--allocation", choices=("equal", "proportional"), help="the quotas of strata")
     add_pool_options(parser)
 
@@ -141,8 +144,6 @@ def _selector(method: str, args: argparse.Namespace) -> "SubsetSelector":
     stops_itself = method == "k-center" and "min_distance" in args and not args.strata
     if args.n_select is None and not stops_itself:
         raise ValueError("Say how many rows to pick, as in -n 6000.")
-    if args.seed < 0:
-        raise ValueError(f"--seed must be 0 or more, not {args.seed}.")
     return selector.set_params(
         n_select=args.n_select,
         random_state=args.seed,
@@ -152,23 +153,18 @@ def _selector(method: str, args: argparse.Namespace) -> "SubsetSelector":
 
 
 def _check_output(args: argparse.Namespace) -> None:
-    """Refuse now what would otherwise fail, or destroy an input, after a long fit."""
-    output = args.output
-    if output.is_dir() or output.suffix.lower() not in (".csv", ".txt", ""):
-        raise ValueError(f"Picks are written as a CSV file, so {output} will not do for -o.")
-    if not output.parent.is_dir():
-        raise ValueError(f"Cannot write {output}: there is no folder {output.parent}.")
-    inputs = [args.pool, args.responses, args.metadata, *args.reference]
-    inputs += [path for name in _MASKS for path in getattr(args, name)]
-    for path in map(Path, filter(None, inputs)):
-        if output.exists() and path.exists() and output.samefile(path):
-            raise ValueError(f"{output} is an input too, and would be lost. Choose another -o.")
+    if args.output.is_dir() or args.output.suffix.lower() not in (".csv", ".txt", ""):
+        raise ValueError(f"Picks are written as a CSV file, so {args.output} will not do for -o.")
+    picks = [path for name in _MASKS for path in getattr(args, name)]
+    check_outputs(
+        [args.output], [args.pool, args.responses, args.metadata, *args.reference, *picks]
+    )
 
 
 def _check_images(pool: "Pool", folder: Path) -> None:
-    from skdiverse._engine.formats.images import image_paths
+    from skdiverse.curation.image_files import check_has_paths
 
-    image_paths(pool, [0])
+    check_has_paths(pool)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValueError(f"--copy-images needs a new or empty folder, which {folder} is not.")
 
@@ -197,27 +193,20 @@ def _reference(paths: list[str], pool: "Pool", metric: str) -> Any:
 
 
 def _responses(path: str, n_rows: int) -> Any:
-    """As a pool, unless it is one target or class labels, which no pool holds."""
-    import numpy as np
+    from skdiverse.datasets._load import load_responses
 
-    from skdiverse.datasets import load_pool
-
-    responses: Any
     try:
-        if Path(path).suffix.lower() == ".npy" and Path(path).is_file():
-            responses = np.lib.format.open_memmap(path, mode="r")
-        else:
-            responses = load_pool(path)
+        responses = load_responses(path, n_rows)
     except ValueError as error:
         # The reader's advice on options is about the pool, so only its finding is passed on.
         finding = str(error).split(". ")[0].removesuffix(".")
         raise ValueError(
-            f"Cannot read --responses {path}: {finding}. It must hold one array or table, whose "
-            "numbers are all responses, with NaN where a row is not measured."
+            f"Cannot read --responses {path}: {finding}. It must hold one array or table, with a "
+            "line for each row, whose numbers are all responses: empty or NaN if not measured."
         ) from error
     if responses.shape[:1] != (n_rows,):
         raise ValueError(
             f"--responses {path} has shape {responses.shape}, but the pool has {n_rows} rows. "
-            "Write NaN for each row that is not measured: empty lines are skipped."
+            "It needs a line for each, measured or not."
         )
     return responses

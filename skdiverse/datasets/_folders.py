@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from skdiverse._engine.pools.sources import Source, Table
-from skdiverse.datasets._choices import check_no_gaps, choose, family, natural_key, shard_numbers
+from skdiverse._engine.pools.sources import Table
+from skdiverse.datasets._choices import choose, is_rows
 from skdiverse.datasets._metadata import PARQUET_SUFFIXES, ParquetTable, check_length, open_table
-from skdiverse.datasets._npy import MappedSource, npy_header, open_npy
+from skdiverse.datasets._npy import npy_header
 from skdiverse.datasets._parquet import list_columns
+from skdiverse.datasets._shards import by_series, natural_key, series_name, shard_numbers
 
 
 def files_in(folder: Path, *suffixes: str) -> list[Path]:
@@ -22,8 +23,9 @@ def files_in(folder: Path, *suffixes: str) -> list[Path]:
 def root_of(folder: Path) -> Path:
     """The pool's own folder, for one that holds shards: ``img_emb`` is inside it."""
     folder = folder.absolute()
-    has_siblings = any((folder.parent / name).exists() for name in ("metadata", "pool.json"))
-    return folder.parent if has_siblings and folder.name.endswith("emb") else folder
+    siblings = (folder.parent / name for name in ("metadata", "pool.json"))
+    is_inside = folder.name.endswith("emb") and any(map(Path.exists, siblings))
+    return folder.parent if is_inside else folder
 
 
 def read_attrs(folder: Path) -> dict[str, Any]:
@@ -38,72 +40,85 @@ def read_attrs(folder: Path) -> dict[str, Any]:
     return {**attrs, "image_root": str((folder / attrs.get("image_root", ".")).resolve())}
 
 
-def find_shards(folder: Path, column: str | None) -> list[Path]:
-    """The one family of ``.npy`` files in the folder, or a level below, that ``column`` names.
-
-    There is none if the rows are in the folder's Parquet files.
-    """
-    families: dict[str, list[Path]] = {}
-    inner = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    for place in (folder, *inner):
-        found: dict[str, list[Path]] = {}
-        for path in files_in(place, ".npy"):
-            found.setdefault(family(path), []).append(path)
-        for name, paths in found.items():
-            if place != folder:
-                name = place.name if len(found) == 1 else f"{place.name}/{name}"
-            families[name if name not in families else f"{name}/"] = paths
-    if column in families:
-        return families[column]
-    kinds = {family(paths[0]) for paths in families.values()}
-    tables = [path for path in files_in(folder, *PARQUET_SUFFIXES) if not _describes(path, kinds)]
-    lists = list_columns(ParquetTable(tables[:1]).schema) if tables and families else []
-    if len(families) + len(lists) > 1:  # labels and ids are no candidates
-        families = {name: paths for name, paths in families.items() if npy_header(paths[0]).is_rows}
-    if not families:
-        return []
-    try:
-        return families.get(choose([*families, *lists], column, folder, "set of shards"), [])
-    except ValueError as error:
-        raise ValueError(f"{error} To join files, give a pattern such as '*.npy'.") from None
+def find_shards(folder: Path, column: str | None) -> tuple[list[Path], str | None]:
+    """The one series of files that holds the rows, and the ``column`` to read in them."""
+    series = _npy_series(folder)
+    if column in series:
+        return series[column], None
+    tables = files_in(folder, *PARQUET_SUFFIXES)
+    kinds = {series_name(paths[0]) for paths in series.values()}
+    others = [path for path in tables if not _describes(path, kinds)]
+    lists = list_columns(ParquetTable(others[:1]).schema) if others and series else []
+    if len(series) + len(lists) > 1:  # labels and ids are no candidates
+        series = {name: paths for name, paths in series.items() if is_rows(npy_header(paths[0]))}
+    if series:
+        try:
+            name = choose([*series, *lists], column, folder, "set of shards")
+        except ValueError as error:
+            raise ValueError(f"{error} To join files, give a pattern such as '*.npy'.") from None
+        if name in series:
+            return series[name], None
+    return _parquet_series(folder, by_series(tables), column)
 
 
-def _describes(table: Path, families: Collection[str]) -> bool:
+def _npy_series(folder: Path) -> dict[str, list[Path]]:
+    """The ``.npy`` files in the folder and a level below, by the name that chooses them."""
+    series = by_series(files_in(folder, ".npy"))
+    for place in sorted(folder.iterdir()):
+        found = {} if place.name.startswith(".") else by_series(files_in(place, ".npy"))
+        for kind, paths in found.items():
+            name = place.name if len(found) == 1 else f"{place.name}/{kind}"
+            series[f"{name}/" if name in series else name] = paths
+    return series
+
+
+def _parquet_series(
+    folder: Path, series: dict[str, list[Path]], column: str | None
+) -> tuple[list[Path], str | None]:
+    if not series:
+        raise ValueError(
+            f"{folder} holds no .npy or Parquet shards. For images, run skdiverse embed; for "
+            "shards in subfolders, give a pattern such as '**/*.parquet'."
+        )
+    if len(series) == 1 and column not in series:
+        return series.popitem()[1], column
+    if column in series:
+        is_also_a_column = column in ParquetTable(series[column][:1]).names
+        return series[column], column if is_also_a_column else None
+    raise ValueError(
+        f"{folder} holds several series of Parquet files, and joining them could mix training "
+        f"and test rows. Choose with column= (--column): {', '.join(sorted(series))}. Or give a "
+        "pattern, such as 'train*.parquet' for one series, or '*.parquet' for all."
+    )
+
+
+def _describes(table: Path, kinds: Collection[str]) -> bool:
     """Other tables may lie beside the shards, so there a name must say what its file is."""
-    return family(table) in ("metadata", "meta") or family(table) in families
+    return series_name(table) in ("metadata", "meta", *kinds)
 
 
-def open_shards(paths: Sequence[Path], root: Path | None, check_gaps: bool, whole: bool) -> Source:
-    """Open shards with the metadata in ``root``. ``whole`` says that none was left out."""
-    arrays = [open_npy(path) for path in paths]
-    lengths = [array.shape[0] for array in arrays]
-    if check_gaps:
-        check_no_gaps(paths, lengths, whole)
-    source = MappedSource(arrays)
-    if root is not None and len({path.parent for path in paths}) == 1:
-        source.table = _find_metadata(paths, lengths, root, whole)
-    return source
-
-
-def _find_metadata(
-    shards: Sequence[Path], lengths: list[int], root: Path, whole: bool
-) -> Table | None:
-    """One table for all the shards, or a Parquet file for each."""
+def find_metadata(lengths: dict[Path, int], root: Path, whole: bool) -> Table | None:
+    """One table for all the shards, or a Parquet file for each. ``whole``: none was left out."""
+    shards = list(lengths)
     folder = shards[0].parent
-    kinds = set(map(family, shards))
-    with_rows = (p for p in files_in(folder, ".npy") if family(p) in kinds or npy_header(p).is_rows)
-    if whole or list(shards) == list(with_rows):
+    if any(shard.parent != folder for shard in shards):
+        return None
+    kinds = set(map(series_name, shards))
+    with_rows = (
+        p for p in files_in(folder, ".npy") if series_name(p) in kinds or is_rows(npy_header(p))
+    )
+    if whole or shards == list(with_rows):
         for place in (root, root / "metadata", folder):
             for path in files_in(place, *PARQUET_SUFFIXES, ".csv", ".tsv"):
                 if path.stem.lower() == "metadata":
-                    return open_table(path, sum(lengths), folder)
+                    return open_table(path, sum(lengths.values()), folder)
     paths = files_in(root / "metadata", *PARQUET_SUFFIXES) or [
         path for path in files_in(folder, *PARQUET_SUFFIXES) if _describes(path, kinds)
     ]
     if not paths or (len(paths) == 1 and paths[0].stem.lower() == "metadata"):
         return None
     table = ParquetTable(_partners(shards, paths, whole))
-    for path, shard, n_rows in zip(table.lengths, shards, lengths, strict=True):
+    for path, (shard, n_rows) in zip(table.lengths, lengths.items(), strict=True):
         check_length(path, table.lengths[path], shard, n_rows)
     return table
 

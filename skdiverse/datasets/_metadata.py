@@ -1,6 +1,5 @@
 """Tables with a line for each row of a pool, read only where they are asked for."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.extras import require
-from skdiverse._engine.formats.tables import as_numbers, is_number, read_table
+from skdiverse._engine.formats.cells import typed
+from skdiverse._engine.formats.tables import read_table
 from skdiverse._engine.pools.parts import bounds_of, pieces
 from skdiverse._engine.pools.sources import Table, Where
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-
-_NOT_A_QUANTITY = re.compile(r"0\d.*|\+\d+|-?\d{16,}")  # the id 007 must come back unchanged
-_IDENTIFIER = re.compile(r"(.*[\W_])?(id|key)", re.IGNORECASE)  # and so must 1501.10 or 12e3
 
 
 class Columns:
@@ -39,27 +36,12 @@ def _decoded(values: Any) -> Any:
     return values
 
 
-def typed(cells: Sequence[str], path: Path, name: str) -> np.ndarray:
-    """A column of text as numbers or truth values, if that is what all its cells are."""
-    filled = [cell for cell in cells if cell]
-    if filled and all(is_number(cell) and not _NOT_A_QUANTITY.fullmatch(cell) for cell in filled):
-        if all(cell.lstrip("-").isdigit() for cell in cells):
-            return np.array([int(cell) for cell in cells], np.int64)
-        if not _IDENTIFIER.fullmatch(name):
-            return as_numbers(cells, path, name)
-    if filled and all(cell.lower() in ("true", "false") for cell in cells):
-        return np.array([cell.lower() == "true" for cell in cells])
-    return np.array([cell or None for cell in cells], object)
-
-
 @contextmanager
-def parquet_file(path: Path, footer: Any = None) -> Iterator[Any]:
+def parquet_file(path: Path) -> Iterator[Any]:
     parquet, arrow = require("pyarrow.parquet", extra="io"), require("pyarrow", extra="io")
     try:
         # With a buffer, a large row group is read a page at a time.
-        with parquet.ParquetFile(
-            path, metadata=footer, buffer_size=2**20, pre_buffer=False
-        ) as file:
+        with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             yield file
     except FileNotFoundError:
         raise
@@ -77,8 +59,9 @@ class ParquetTable:
         for path in paths:
             with parquet_file(path) as file:
                 self.lengths[path], self.schemas[path] = file.metadata.num_rows, file.schema_arrow
+                absolute = path.absolute()
                 for group in range(file.num_row_groups):
-                    self.groups.append((path.resolve(), group))
+                    self.groups.append((absolute, group))
                     self.group_lengths.append(file.metadata.row_group(group).num_rows)
             if odd := set(self.schemas[path].names) ^ set(self.schemas[paths[0]].names):
                 raise ValueError(f"{path} and {paths[0]} differ in the column {min(odd)!r}.")
@@ -113,8 +96,7 @@ def open_table(metadata: Any, n_rows: int, pool_name: object) -> Table:
     if isinstance(metadata, Path) and metadata.suffix.lower() in PARQUET_SUFFIXES:
         table = ParquetTable([metadata])
     elif isinstance(metadata, Path):
-        columns = read_table(metadata)
-        table = Columns({name: typed(cells, metadata, name) for name, cells in columns.items()})
+        table = Columns(typed(read_table(metadata), metadata))
     elif hasattr(metadata, "iloc") and hasattr(metadata, "columns"):
         levels = [name for name in metadata.index.names if name not in (None, *metadata.columns)]
         frame = metadata.reset_index(levels) if levels else metadata

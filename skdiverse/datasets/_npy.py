@@ -5,7 +5,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -16,7 +16,7 @@ from scipy import sparse
 from skdiverse._engine.pools.parts import PartedSource
 from skdiverse._engine.pools.scratch import DecodedSource
 from skdiverse._engine.pools.sources import ArraySource, Source, Where, check_layout
-from skdiverse.datasets._choices import choose
+from skdiverse.datasets._choices import choose_array, is_rows
 from skdiverse.datasets._metadata import Columns
 
 _OPEN_MAPS = 128  # each holds a file open, and macOS allows 256
@@ -36,13 +36,9 @@ class RawArray:
     def end(self) -> int:
         return self.offset + math.prod(self.shape) * self.dtype.itemsize
 
-    @property
-    def is_rows(self) -> bool:
-        return len(self.shape) == 2 and self.dtype.kind in "biuf"
-
     def map(self) -> np.ndarray:
         try:
-            mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)
+            mapped = np.memmap(str(self.path), self.dtype, "r", self.offset, self.shape, self.order)
         except ValueError as error:
             raise ValueError(f"{self.path} has changed since it was opened: {error}") from error
         return np.asarray(mapped)
@@ -56,7 +52,7 @@ def _header(file: IO[bytes], path: Path) -> RawArray:
         shape, by_column, dtype = read(file)
     except ValueError as error:
         raise ValueError(f"Cannot read {path} as a NumPy array: {error}") from error
-    return RawArray(path.resolve(), file.tell(), shape, dtype, "F" if by_column else "C")
+    return RawArray(path.absolute(), file.tell(), shape, dtype, "F" if by_column else "C")
 
 
 def npy_header(path: Path) -> RawArray:
@@ -71,7 +67,7 @@ def open_npy(path: Path) -> RawArray:
         raise ValueError(
             f"{path} holds pickled Python objects, which are unsafe to load. Save a plain array."
         )
-    if not array.is_rows or not array.shape[1]:
+    if not is_rows(array) or not array.shape[1]:
         check_layout(array.shape, array.dtype, path)
     if size != array.end:
         problem = "is truncated" if size < array.end else "holds more than one array"
@@ -144,10 +140,8 @@ def open_npz(path: Path, column: str | None) -> Source:
         raise ValueError(f"{path} is truncated, or is no .npz file: {error}") from error
     if {"format", "shape", "data"} <= set(arrays) and column is None:
         return ArraySource(sparse.csr_array(sparse.load_npz(path)))
-    candidates = [name for name, array in arrays.items() if array.is_rows]
-    name = choose(candidates, column, path, "two-dimensional array of numbers")
+    name, beside = choose_array(arrays, column, path)
     array, member = arrays[name], members[name]
-    check_layout(array.shape, array.dtype, f"{name} in {path}")
     if member.file_size != array.end:
         raise ValueError(f"{name} in {path} is truncated.")
     source: Source
@@ -156,14 +150,9 @@ def open_npz(path: Path, column: str | None) -> Source:
             # A member's content follows a 30-byte header that ends with two more lengths.
             file.seek(member.header_offset + 26)
             file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
-            source = MappedSource([_header(file, path)])
+            source = MappedSource([replace(array, offset=file.tell() + array.offset)])
     else:
         source = _CompressedSource(array, member.filename)
-    source.table = Columns(
-        {
-            name: _Member(array.path, name)
-            for name, other in arrays.items()
-            if other.shape == array.shape[:1] and other.dtype.kind not in "OV"
-        }
-    )
+    safe = {key: other for key, other in beside.items() if not arrays[other].dtype.hasobject}
+    source.table = Columns({key: _Member(array.path, other) for key, other in safe.items()})
     return source

@@ -1,10 +1,9 @@
 """The paper's two simulations of generalisation out of distribution (OOD)."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.utils import Bunch
 
 from skdiverse._engine.clustering.partition import cluster_stimuli, find_stimuli, ward_groups
 from skdiverse._engine.draws import Seed, generator
@@ -16,6 +15,9 @@ from skdiverse._engine.rows import batches, dense
 from skdiverse._engine.threads import threads
 from skdiverse.datasets._gmm import draw_centers, draw_rows
 from skdiverse.datasets._responses import make_responses, respond
+
+if TYPE_CHECKING:
+    from sklearn.utils import Bunch
 
 
 def make_gmm_ood(
@@ -31,7 +33,7 @@ def make_gmm_ood(
     noise: float = 0.25,
     n_targets: int | None = None,
     random_state: Seed = None,
-) -> Bunch:
+) -> "Bunch":
     """Simulate an experiment on a Gaussian mixture, with new clusters to test on.
 
     The defaults are those of Roth and Hebart's Figures 2A, 2B and 3A.
@@ -91,7 +93,7 @@ def make_gmm_ood(
     labels = np.concatenate([known, np.repeat(np.arange(n_known, len(centers)), n_ood_samples)])
     features = draw_rows(centers, labels, cluster_variance, rng)
     train, tests = np.arange(n_samples), np.arange(n_samples, len(labels))
-    return Bunch(
+    return _bunch(
         features=features,
         responses=make_responses(features, noise=noise, n_targets=n_targets, random_state=rng),
         labels=labels,
@@ -108,7 +110,7 @@ def make_embedding_ood(
     noise: float = 1.0,
     n_targets: int | None = None,
     random_state: Seed = None,
-) -> Bunch:
+) -> "Bunch":
     """Simulate an experiment on real embeddings, with groups of clusters to hold out.
 
     The rows are centred, and scaled by one factor to a mean column variance of 1. They are
@@ -168,7 +170,7 @@ def make_embedding_ood(
     responses, teacher = make_responses(
         features, noise=noise, n_targets=n_targets, random_state=rng, return_teacher=True
     )
-    return Bunch(
+    return _bunch(
         features=features,
         responses=responses,
         labels=labels,
@@ -186,14 +188,20 @@ def _simulate(
     noise: float,
     embeddings: Any,
     random_state: Seed = None,
-) -> Bunch:
+) -> "Bunch":
     pool = as_pool(embeddings, "embeddings")
     if pool.shape[1] != len(mean):
         raise ValueError(f"embeddings has {pool.shape[1]} columns, but the pool has {len(mean)}.")
     check_finite(pool, "embeddings")
     features = _standardised(pool, mean, spread)
     responses = respond(as_pool(features), teacher, noise, generator(random_state))
-    return Bunch(features=features, responses=responses)
+    return _bunch(features=features, responses=responses)
+
+
+def _bunch(**fields: Any) -> "Bunch":
+    from sklearn.utils import Bunch  # a second's import, which `load_pool` need not wait for
+
+    return Bunch(**fields)
 
 
 def _cuts(pool: Pool) -> list[slice]:

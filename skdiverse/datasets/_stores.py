@@ -1,7 +1,6 @@
 """HDF5 files and Zarr stores. One-dimensional arrays beside the rows are their metadata."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,30 +9,14 @@ import numpy as np
 
 from skdiverse._engine.extras import require
 from skdiverse._engine.pools.chunked import ChunkedSource, Hdf5Source
-from skdiverse._engine.pools.sources import Source, Where, check_layout, count
-from skdiverse.datasets._choices import choose
+from skdiverse._engine.pools.sources import Source, Where, count
+from skdiverse.datasets._choices import choose_array
 from skdiverse.datasets._metadata import Columns
 from skdiverse.datasets._npy import MappedSource, RawArray
 
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+
 _STRETCH = 2**20  # metadata values read at once
-
-
-def _choose_rows(
-    arrays: Mapping[str, Any], column: str | None, path: Path
-) -> tuple[str, list[str]]:
-    """The name of the rows, and of the columns that describe them."""
-    candidates = [name for name, a in arrays.items() if a.ndim == 2 and a.dtype.kind in "biuf"]
-    name = choose(
-        candidates, column and column.strip("/"), path, "two-dimensional array of numbers"
-    )
-    check_layout(arrays[name].shape, arrays[name].dtype, f"{name} in {path}")
-    return name, [
-        other
-        for other, array in arrays.items()
-        if array.shape == arrays[name].shape[:1]
-        and array.dtype.kind != "V"
-        and other.rpartition("/")[0] == name.rpartition("/")[0]
-    ]
 
 
 @dataclass(frozen=True)
@@ -77,29 +60,31 @@ def _unwritten(problem: str, opener: str) -> ValueError:
 
 
 def open_hdf5(path: Path, column: str | None) -> Source:
-    h5py = require("h5py", extra="io")
+    h5py, absolute = require("h5py", extra="io"), path.absolute()
     try:
-        file = h5py.File(path.resolve(), "r")
+        file = h5py.File(absolute, "r")
     except OSError as error:
         raise ValueError(f"Cannot read {path} as HDF5: {error}") from error
     names: list[str] = []
     file.visit(names.append)
-    arrays = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
-    name, beside = _choose_rows(arrays, column, path)
-    rows, source = arrays[name], None
+    arrays = {name: item for name in names if isinstance(item := file[name], h5py.Dataset)}
+    name, beside = choose_array(arrays, column, path)
+    rows = arrays[name]
     if rows.chunks:
         is_written = rows.id.get_num_chunks() >= math.prod(_grid(rows.shape, rows.chunks))
     else:
         is_written = rows.is_virtual or rows.id.get_storage_size()
     if not is_written:
         raise _unwritten(f"Some of {name} in {path} was never written", "h5py")
+    source: Source
     is_plain = rows.id.get_storage_size() and rows.id.get_type() == h5py.h5t.py_create(rows.dtype)
     if is_plain and not file.userblock_size and (offset := rows.id.get_offset()) is not None:
         # Values that lie in one piece are mapped, since h5py reads on one thread at a time.
-        source = MappedSource([RawArray(path.resolve(), offset, rows.shape, rows.dtype)])
-    opened = source or Hdf5Source(rows)
-    opened.table = Columns({n.rpartition("/")[2]: _Hdf5Column(path.resolve(), n) for n in beside})
-    return opened
+        source = MappedSource([RawArray(absolute, offset, rows.shape, rows.dtype)])
+    else:
+        source = Hdf5Source(rows)
+    source.table = Columns({key: _Hdf5Column(absolute, other) for key, other in beside.items()})
+    return source
 
 
 def is_zarr(folder: Path) -> bool:
@@ -109,17 +94,17 @@ def is_zarr(folder: Path) -> bool:
 def open_zarr(path: Path, column: str | None) -> Source:
     zarr = require("zarr", extra="io")
     try:
-        root = zarr.open(path.resolve(), mode="r")
+        root = zarr.open(path.absolute(), mode="r")
         is_group = isinstance(root, zarr.Group)
         members = root.members(max_depth=None) if is_group else [(path.stem, root)]
     except (ValueError, OSError) as error:
         raise ValueError(f"Cannot read {path} as Zarr: {error}") from error
     arrays = {name: member for name, member in sorted(members) if isinstance(member, zarr.Array)}
-    name, beside = _choose_rows(arrays, column, path)
+    name, beside = choose_array(arrays, column, path)
     rows = arrays[name]
     for place in np.ndindex(_grid(rows.shape, rows.shards or rows.chunks)):
         if not (chunk := path / rows.path / rows.metadata.encode_chunk_key(place)).exists():
             raise _unwritten(f"The chunk {chunk} is missing", "zarr")
     source = ChunkedSource(rows, f"{name} in {path}")
-    source.table = Columns({n.rpartition("/")[2]: _ZarrColumn(arrays[n]) for n in beside})
+    source.table = Columns({key: _ZarrColumn(arrays[other]) for key, other in beside.items()})
     return source

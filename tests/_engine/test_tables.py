@@ -5,12 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skdiverse._engine.formats.tables import as_numbers, find_column, read_table
+from skdiverse._engine.formats.cells import typed
+from skdiverse._engine.formats.tables import find_column, read_table
 
 CAPTIONS = st.text('ab é,"\n', min_size=1).map(lambda text: f"a{text}b")
+SEPARATORS = st.sampled_from(",;\t|")
 
 
-@given(st.lists(CAPTIONS, min_size=1, max_size=5), st.sampled_from(",;\t|"))
+@given(st.lists(CAPTIONS, min_size=1, max_size=5), SEPARATORS)
 def test_captions_come_back_as_written(tmp_path_factory, captions, separator):
     path = tmp_path_factory.mktemp("table") / "table.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
@@ -32,13 +34,19 @@ def test_captions_come_back_as_written(tmp_path_factory, captions, separator):
     ],
 )
 def test_layouts(tmp_path, content, expected):
-    (tmp_path / "table.csv").write_text(content)
+    (tmp_path / "table.csv").write_text(content, "utf-8")
     assert read_table(tmp_path / "table.csv") == expected
 
 
 def test_names_and_numbers():
     assert find_column(["Rank", " Image ID"], "image_id") == " Image ID"
     assert find_column(["rank"], "row") is None
-    np.testing.assert_array_equal(as_numbers(["0,5", "", "2"], "a.csv", "x"), [0.5, np.nan, 2])
-    with pytest.raises(ValueError, match=r"Row 1 of column 'x' in a\.csv is 'two'"):
-        as_numbers(["1", "two"], "a.csv", "x")
+    columns = typed({"x": ["0,5", "", "2"], "word": ["1", "two", ""]}, "a.csv")
+    np.testing.assert_array_equal(columns["x"], [0.5, np.nan, 2])
+    assert columns["word"].tolist() == ["1", "two", None]
+
+
+@pytest.mark.parametrize("columns", [{"x": ["1,234", "2"]}, {"x": ["0,5"], "width": ["1.500"]}])
+def test_a_mark_that_may_be_for_thousands(columns):
+    with pytest.raises(ValueError, match=r"In a\.csv, the comma of .* may mark"):
+        typed(columns, "a.csv")

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from skdiverse.cli import main
 from skdiverse.selection import STRATEGIES
 
@@ -33,12 +35,13 @@ def test_prints_each_strategy_and_writes_a_report(tmp_path, monkeypatch, capsys)
 
 def test_without_the_plot_extra_a_hint_replaces_the_report(tmp_path):
     command = [sys.executable, "-c", WITHOUT_EXTRAS, *SMALL]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=True)
     assert list(effective_dimensionalities(done.stdout)) == list(STRATEGIES)
     assert "'plot' extra" in done.stdout.splitlines()[-1]
     assert not done.stderr and not list(tmp_path.iterdir())
 
 
 def test_a_negative_seed_is_named(capsys):
-    assert main([*SMALL, "--seed", "-1"]) == 1
-    assert "--seed must be 0 or more" in capsys.readouterr().err
+    with pytest.raises(SystemExit, match="2"):
+        main([*SMALL, "--seed", "-1"])
+    assert "--seed: must be an integer of 0 or more" in capsys.readouterr().err

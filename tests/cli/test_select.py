@@ -105,13 +105,15 @@ def test_a_column_of_a_file_with_several():
     assert rows("both.npz --column features -n 20") == order(KCenterSelector(20))
 
 
-@pytest.mark.parametrize("name", ["measured.npy", "measured.csv"])
+@pytest.mark.parametrize("name", ["measured.npy", "measured.csv", "gaps.csv", "bare.csv"])
 def test_the_next_batch_of_an_experiment(name):
     measured = mask(rows("pool.npy -n 40 --method random", "first.csv"))
     y = np.where(measured, Y[:, 0], np.nan).astype(float)
     np.save("measured.npy", y)
     table = pd.DataFrame({"name": [f"image {row}" for row in range(600)], "voxel": y})
     table.to_csv("measured.csv", index=False, na_rep="NaN")
+    table.to_csv("gaps.csv", index=False)
+    table["voxel"].to_csv("bare.csv", index=False, header=False)
     found = rows(f"pool.npy -n 20 --responses {name} --already-selected first.csv")
     assert found == order(MarginSelector(20), y, already_selected=measured)
 
@@ -140,7 +142,7 @@ def test_a_cluster_gives_the_same_picks():
         ("pool.npy -n 5 --method margin -o old.csv", "needs --responses"),
         ("pool.npy -n 5 --method k-means --responses y.npy -o old.csv", "not use --responses"),
         ("pool.npy -n 5 --responses about.npy -o old.csv", "about.npy"),
-        ("pool.npy -n 5 --responses about.csv -o old.csv", "NaN where a row is not measured"),
+        ("pool.npy -n 5 --responses about.csv -o old.csv", "empty or NaN if not measured"),
         ("pool.npy -n 5 --method random --trim 0.1 -o old.csv", "--trim does not apply"),
         ("pool.npy -n 5 --strata kind -o old.csv", "no metadata"),
         ("pool.npy -n 5 --metadata about.csv --strata age -o old.csv", "It has: path, kind"),
@@ -185,7 +187,7 @@ def test_references_may_be_sparse(pool):
     assert found == order(KCenterSelector(10), reference=X[:9])
 
 
-def test_empty_lines_in_responses_are_named_as_the_cause(capsys):
-    pd.DataFrame({"voxel": Y[:40, 0]}).reindex(range(len(X))).to_csv("y.csv", index=False)
+def test_responses_to_only_some_rows_are_refused(capsys):
+    pd.DataFrame({"voxel": Y[:40, 0]}).to_csv("y.csv", index=False)
     assert main(shlex.split("select pool.npy -n 5 --responses y.csv -o picks.csv")) == 1
-    assert "Write NaN for each row that is not measured" in capsys.readouterr().err
+    assert "It needs a line for each, measured or not" in capsys.readouterr().err

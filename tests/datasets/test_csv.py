@@ -1,10 +1,15 @@
+import csv
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from skdiverse.datasets import load_pool
+from skdiverse.datasets import _csv, load_pool
+from skdiverse.datasets._load import load_responses
+from tests._engine.test_tables import CAPTIONS, SEPARATORS
 
 ROWS = [[0.5, -1.25], [2.75, 3.5], [0.125, 8.0]]
 BARE = "0.5,-1.25\n2.75,3.5\n0.125,8\n"
@@ -73,6 +78,63 @@ def test_other_layouts(load, content):
     np.testing.assert_array_equal(load(content), ROWS)
 
 
+@given(st.lists(st.tuples(CAPTIONS, st.floats(0.01, 0.4)), min_size=1, max_size=2), SEPARATORS)
+def test_captions_and_numbers_come_back_as_written(tmp_path_factory, lines, separator):
+    path = tmp_path_factory.mktemp("pool") / "pool.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator).writerows([("caption", "x"), *lines])
+    pool = load_pool(path)
+    assert list(zip(pool.metadata["caption"], np.ravel(pool), strict=True)) == lines
+
+
+def test_a_file_of_many_batches(load, monkeypatch):
+    monkeypatch.setattr(_csv, "_BATCH_CELLS", 3)
+    pool = load(NAMED * 4)
+    np.testing.assert_array_equal(pool, ROWS * 4)
+    assert list(pool.metadata["id"]) == [7, 3, 9] * 4
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x,y\n,\n0.5,1.5\n,\n2.5,3.25\n,\n",
+        "x,y\n\n0.5,1.5\n\n2.5,3.25\n\n",
+        "x,y\n\n,\n0.5,1.5\n,\n \n2.5,3.25\n,\n\n\n",
+        "\n0.5,1.5\n\n2.5,3.25\n\n",
+        "Betas\n\nx;y\n;\n0,5;1,5\n ; \n2,5;3,25\n;",
+        "name,x,y\na\nb,0.5,1.5\n\nc,,\nd,2.5,3.25\ne,NA,NaN\n\n\n",
+        ",0,1\n0,,\n1,0.5,1.5\n2,,\n3,2.5,3.25\n4,,\n",
+    ],
+)
+def test_responses_that_are_left_empty(tmp_path, content):
+    (path := tmp_path / "y.csv").write_text(content, "utf-8")
+    gap = [np.nan, np.nan]
+    np.testing.assert_array_equal(load_responses(path, 5), [gap, [0.5, 1.5], gap, [2.5, 3.25], gap])
+
+
+@pytest.mark.parametrize("measured", [[], [990, 995]])
+@pytest.mark.parametrize("index", [False, True])
+def test_responses_that_start_late_or_never(tmp_path, measured, index):
+    y = pd.DataFrame({"voxel": 0.5}, measured).reindex(range(1000))
+    y.to_csv(tmp_path / "y.csv", index=index)
+    np.testing.assert_array_equal(load_responses(tmp_path / "y.csv", 1000), y)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x\n0.5\n\n1.5\n", "2 filled lines and 1 empty ones, so it is unclear"),
+        ("x\n\n0.5\n\n1.5\n\n\n", "2 filled lines and 4 empty ones, so it is unclear"),
+        ("image,x\n1,0.5\n2,\n3,\n4,\n5,\n", "may be ids or labels: image"),
+        ("image,x\n1,\n2,\n3,\n4,\n5,\n", "may be ids or labels: image"),
+    ],
+)
+def test_doubtful_responses_are_refused(tmp_path, content, message):
+    (path := tmp_path / "y.csv").write_text(content, "utf-8")
+    with pytest.raises(ValueError, match=message):
+        load_responses(path, 5)
+
+
 def test_a_column_that_may_be_an_id_must_be_declared(load):
     with pytest.raises(ValueError, match=r"may be ids or labels: image\. .*id_column='image'"):
         load(UNMARKED)
@@ -129,9 +191,14 @@ def test_a_first_line_that_counts_must_be_declared(load):
         ("x,y\n1.5,n/a\n2.5,n/a\n3.5,0.5\n", "Line 2 .* 'n/a' in column 'y'"),
         ("x,y\n1.5,5%\n2.5,6%\n", "'5%' in column 'y'"),
         ("x;y\n1,234;2\n5,678;3\n", "decimals or thousands"),
-        (NAMED + "Total,3.375,10.25\n", "Line 5 .* totals or averages"),
-        (NAMED + "Mean,1.125,3.41667\n", "Line 5 .* totals or averages"),
+        (NAMED + "Total,3.375,10.25\n", "last line .* totals or averages"),
+        (NAMED + "Mean,1.125,3.41667\n", "last line .* totals or averages"),
         (BARE * 999 + "1.5,late\n", "Line 2998 .* 'late'"),
+        (BARE * 999 + '1.5,"2,5"\n', "Line 2998 .* '2,5', where ',' may mark decimals"),
+        ('x\n"[1.5, 2]"\n"[1.5]"\n', "Line 3 .* lists 1 numbers, not 2"),
+        ('x,word\n0.5,"cat\n1.5,dog\n2.5,eel\n3.5,fox\n', "stray quote"),
+        ((NAMED * 999).encode() + b"\xe9,1.5,2.5\n", "not UTF-8"),
+        ("x,y\n" + "0.5,n/a\n" * 300 + BARE, "Column 'y' .* its first lines lack them"),
         ("word,0,2,5\na,.1,.2,.3\nb,.5,.6,.1\n", "may be a header or a row"),
         ("1,5,5\n2,5,6\n3,6,5\n", "may be ids or labels: 0"),
     ],

@@ -20,6 +20,7 @@ from tests.datasets import formats
 from tests.disk import small_disk
 
 X = np.random.default_rng(0).normal(size=(600, 6)).astype(np.float16)
+UUID = "1b9d6bcd-bbfd-4b2d-9b5d-ab8dfbbd4bed"
 SOME = np.array([599, 0, 17, 17, 300, 299, 51])
 
 
@@ -96,7 +97,7 @@ def test_shards_of_unequal_width(folder):
     ("lost", "message"),
     [
         ("img_emb/img_emb_4.npy", r"Shard 4 is missing between .*img_emb_3\.npy and img_emb_5"),
-        ("img_emb/img_emb_0.npy", r"Shard 0 is missing, though .*metadata_0\.parquet"),
+        ("img_emb/img_emb_0.npy", r"shards before .*img_emb_1\.npy are missing"),
         ("img_emb/img_emb_11.npy", r"Shard 11 is missing, though .*metadata_11\.parquet"),
         ("metadata/metadata_7.parquet", r"img_emb_7\.npy has no metadata"),
     ],
@@ -155,9 +156,71 @@ def test_a_gap_in_one_of_several_series(tmp_path, words):
     paths = [tmp_path / f"train-0{i}-of-03{word}.parquet" for i, word in enumerate(words)]
     for path in (*paths, tmp_path / "test-00-of-01.parquet"):
         pq.write_table(pa.table({"rows": formats.lists(X[:5])}), path)
-    assert len(load_pool(tmp_path)) == 20
+    assert len(load_pool(tmp_path / "*.parquet")) == 20
     paths[1].unlink()
-    refused(tmp_path, "Shard 1 is missing between .*train-00")
+    refused(tmp_path, "Shard 1 is missing between .*train-00", column="train")
+    refused(tmp_path / "*.parquet", "Shard 1 is missing between .*train-00")
+
+
+def write_shards(folder, names):
+    """Five rows in each file."""
+    for i, name in enumerate(names):
+        if name.endswith(".npy"):
+            np.save(folder / name, X[5 * i :][:5])
+        else:
+            pq.write_table(pa.table({"rows": formats.lists(X[5 * i :][:5])}), folder / name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "{}-0000{}-of-00002-9f3a",
+        "{}-000{}",
+        "{}_{}",
+        "{1}-{0}",
+        "{}.{}.snappy",
+        "{}-" + UUID + "-{}",
+    ],
+)
+def test_training_and_test_rows_are_not_joined_unasked(tmp_path, name):
+    names = [name.format(split, i) + ".parquet" for split in ("train", "test") for i in (0, 1)]
+    write_shards(tmp_path, names)
+    for column in (None, "rows"):
+        with pytest.raises(ValueError, match="could mix training and test rows") as caught:
+            load_pool(tmp_path, column=column)
+    test, train = re.search(r"--column\): (\S+), (\S+)\. Or", str(caught.value)).groups()
+    np.testing.assert_array_equal(load_pool(tmp_path, column=train), X[:10])
+    np.testing.assert_array_equal(load_pool(tmp_path, column=test), X[10:20])
+
+
+@pytest.mark.parametrize(
+    ("names", "is_lost"),
+    [
+        (["part-00001.parquet", "part-00002.parquet"], True),
+        ([f"part-0000{i}-{UUID}-c000.snappy.parquet" for i in (1, 2)], True),
+        (["part.1.parquet"], True),
+        (["img_emb_1.npy", "img_emb_2.npy"], True),
+        (["x_0002.npy"], True),
+        (["x_2.parquet", "x_3.parquet"], True),
+        (["x_1.npy", "x_2.npy"], False),
+        (["part_1.parquet", "part_2.parquet"], False),
+        (["x_0001.npy"], False),
+        (["clip_768.npy"], False),
+        (["img_emb_768.npy"], False),
+        ([f"part-00000-{UUID[:-1]}{letter}-c000.parquet" for letter in "ab"], False),
+        ([f"{letter * 32}-0.parquet" for letter in "ab"], False),
+    ],
+)
+def test_a_lost_first_shard(tmp_path, names, is_lost):
+    write_shards(tmp_path, names)
+    if is_lost:
+        refused(tmp_path, f"shards before .*{names[0]} are missing. .* give the pattern")
+    source = tmp_path / f"*.{names[0].rpartition('.')[2]}" if is_lost else tmp_path
+    np.testing.assert_array_equal(load_pool(source), X[: 5 * len(names)])
+
+
+def test_a_shard_that_is_listed_twice(folder):
+    refused([folder / "img_emb/img_emb_1.npy"] * 2, r"img_emb_1\.npy is listed more than once")
 
 
 def test_other_arrays_beside_parquet_shards(tmp_path):

@@ -77,8 +77,6 @@ class SavedIndex:
                 index.unload()
             facts = {**self.facts, "bytes": path.stat().st_size}
             (draft / "index.json").write_text(json.dumps(facts, indent=2), "utf-8")
-            if folder.exists():
-                folder.rmdir()
 
     def _check(self, folder: Path) -> None:
         advice = "Delete it to build it again, or choose another index_path."

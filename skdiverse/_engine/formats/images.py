@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import io
-import os
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from skdiverse._engine.extras import require
-from skdiverse._engine.formats.tables import find_column
+from skdiverse._engine.files import PathLike
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -37,7 +36,7 @@ class UnreadableImageError(OSError):
         self.reason = reason
 
 
-def load_image(source: str | os.PathLike[str] | IO[bytes], *, min_side: int | None = None) -> Image:
+def load_image(source: PathLike | IO[bytes], *, min_side: int | None = None) -> Image:
     """Decode an image file to upright 8-bit RGB.
 
     EXIF rotation is applied, 16-bit and floating-point values are scaled rather than clipped,
@@ -135,7 +134,7 @@ def _as_bytes(values: np.ndarray) -> np.ndarray:
     return np.rint(values * (255 / white)).astype(np.uint8)
 
 
-def thumbnail(path: str | os.PathLike[str], size: int) -> bytes:
+def thumbnail(path: PathLike, size: int) -> bytes:
     """Return the image as a JPEG whose longer side is at most `size` pixels."""
     return as_jpeg(load_image(path, min_side=size), size)
 
@@ -151,16 +150,3 @@ def as_jpeg(image: Image, size: int) -> bytes:
 def image_root(pool: Any) -> Path:
     """Return the folder that the relative paths in a pool's metadata start from."""
     return Path(pool.attrs.get("image_root", ".")).absolute()
-
-
-def image_paths(pool: Any, rows: Any) -> list[Path]:
-    """Return the image file of each of the given rows, from the metadata column ``path``."""
-    column = find_column(pool.metadata_names, "path")
-    if column is None:
-        raise ValueError(
-            "The pool does not say where its images are: its metadata needs a column 'path', "
-            "as `skdiverse embed` writes it."
-        )
-    paths = pool[np.asarray(rows)].read_metadata([column])[column]
-    root = image_root(pool)
-    return [root / str(path) for path in paths]

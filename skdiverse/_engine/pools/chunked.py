@@ -8,7 +8,7 @@ import numpy as np
 
 from skdiverse._engine.extras import require
 from skdiverse._engine.pools.parts import PartedSource
-from skdiverse._engine.pools.sources import Where
+from skdiverse._engine.pools.sources import Where, count
 
 _FEW_ROWS = 128  # chunks this short are cheap to decode again
 _ROWS_PER_CALL = 2048  # h5py's time grows faster than the list of rows that it is given
@@ -30,6 +30,11 @@ class ChunkedSource(PartedSource):
 
     def _open(self) -> threading.local:
         return threading.local()
+
+    def read(self, where: Where) -> np.ndarray:
+        if isinstance(where, slice) and count(where) == self.shape[0]:  # nothing is worth keeping
+            return self._decode(where)
+        return super().read(where)
 
     def read_part(self, part: int, where: Where) -> np.ndarray:
         start, stop = map(int, self.bounds[part : part + 2])

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdiverse._engine.pools.sources import Source, Where, count
+from skdiverse._engine.threads import parallel_map
+
+_WORTH_THREADS = 2**25  # bytes
 
 
 class Piece(NamedTuple):
@@ -87,6 +90,9 @@ class PartedSource(Source):
             rows = self.read_part(wanted[0].part, wanted[0].rows)
             return np.require(rows, self.dtype, ["ALIGNED", "ENSUREARRAY"])
         out = np.empty((count(where), self.shape[1]), self.dtype)
-        for piece in wanted:
+
+        def fill(piece: Piece) -> None:
             out[piece.place] = self.read_part(piece.part, piece.rows)
+
+        list((parallel_map if out.nbytes > _WORTH_THREADS else map)(fill, wanted))
         return out

@@ -10,6 +10,7 @@ import weakref
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -20,19 +21,11 @@ from skdiverse._engine.pools.sources import Where
 from skdiverse._engine.threads import parallel_map
 
 
-def _temporary_folder() -> str:
-    """Many Linux systems keep /tmp in memory, and /var/tmp on disk."""
-    folder = tempfile.gettempdir()
-    if folder == "/tmp" and "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
-        return "/var/tmp"
-    return folder
-
-
 class Scratch:
     """A file with no name, so that the system frees it however the process ends."""
 
     def __init__(self, content: str, folder: PathLike | None = None) -> None:
-        self._content, self._folder = content, folder or _temporary_folder()
+        self._content, self._folder = content, folder or tempfile.gettempdir()
         self._file = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
@@ -59,19 +52,13 @@ class Scratch:
         """Return where the values end. Writing through a map would crash on a full disk."""
         left = np.ravel(values).view(np.uint8)
         try:
-            while len(left):
-                written = self._write_some(offset, left.data)
-                offset, left = offset + written, left[written:]
+            with self._lock:
+                self._file.seek(offset)
+                while len(left):  # a call may write only some
+                    left = left[self._file.write(left.data) :]
         except OSError as error:
             raise self._failure(error.errno, error.strerror) from error
-        return offset
-
-    def _write_some(self, offset: int, content: memoryview) -> int:
-        if hasattr(os, "pwrite"):  # forked processes share the file's position
-            return os.pwrite(self._file.fileno(), content, offset)
-        with self._lock:
-            self._file.seek(offset)
-            return self._file.write(content)
+        return offset + values.nbytes
 
     def map(self, shape: tuple[int, int], dtype: Any, order: Literal["C", "F"] = "C") -> np.ndarray:
         """The file as an array, which keeps it alive. Writing to it would change the pool."""
@@ -85,6 +72,7 @@ class _Decoded:
 
     done: np.ndarray
     part_locks: list[threading.Lock]
+    process: int = field(default_factory=os.getpid)
     lock: threading.Lock = field(default_factory=threading.Lock)
     scratch: Scratch | None = None
     rows: Any = None
@@ -105,8 +93,18 @@ class DecodedSource(PartedSource):
         n_parts = len(self.bounds) - 1
         return _Decoded(np.zeros(n_parts, bool), [threading.Lock() for _ in range(n_parts)])
 
+    def _decoded(self) -> _Decoded:
+        """A fork shares the file's position, and may inherit a held lock, so it starts anew."""
+        live = self._live
+        if live.process != os.getpid() and not live.done.all():
+            live = self._live = self._open()
+        return live
+
     def fill(self, part: int) -> None:
-        live, row_bytes = self._live, self.shape[1] * self.dtype.itemsize
+        self._fill(self._decoded(), part)
+
+    def _fill(self, live: _Decoded, part: int) -> None:
+        row_bytes = self.shape[1] * self.dtype.itemsize
         with live.lock:
             if live.scratch is None:
                 scratch = Scratch(self.content, self.folder)
@@ -120,14 +118,13 @@ class DecodedSource(PartedSource):
                 live.done[part] = True
 
     def read(self, where: Where) -> np.ndarray:
-        live = self._live
+        live = self._decoded()
         if not live.done.all():
             parts = [piece.part for piece in pieces(self.bounds, where)]
             if not parts:
                 return np.empty((0, self.shape[1]), self.dtype)
-            list(parallel_map(self.fill, [part for part in parts if not live.done[part]]))
+            list(parallel_map(partial(self._fill, live), [p for p in parts if not live.done[p]]))
         return live.rows[where]
 
     def read_part(self, part: int, where: Where) -> np.ndarray:
-        self.fill(part)
-        return self._live.rows[self.bounds[part] : self.bounds[part + 1]][where]
+        return self.read(slice(*self.bounds[part : part + 2]))[where]
