@@ -24,9 +24,13 @@ from benchmarks.peers.harness import timed
 from benchmarks.peers.selectors import published_ed
 
 
-def seconds(job):
+def rested(job):
     time.sleep(0.12)  # BLAS and OpenMP threads spin for a while after the last job
-    return timed(job, repeats=200, patience=0.15)[0]
+    return timed(job, repeats=200, patience=0.15)
+
+
+def seconds(job):
+    return rested(job)[0]
 
 
 def as_floats(X):
@@ -71,7 +75,7 @@ def clustered(X, k):
 
 def clustering(case, k):
     if k not in case.known:
-        case.known[k] = timed(lambda: clustered(as_floats(case.X), k), 3, 0.15)
+        case.known[k] = rested(lambda: clustered(as_floats(case.X), k))
     return case.known[k]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from skdiverse._engine.jit import kernel
+from skdiverse._engine.jit import inner, kernel
 from skdiverse._engine.parameters import check_count
 
 Seed = int | np.random.RandomState | np.random.Generator | None
@@ -37,7 +37,8 @@ def sample_positions(n_rows: int, size: int, rng: np.random.Generator) -> np.nda
     return np.sort(rng.choice(n_rows, size, replace=False, shuffle=False))
 
 
-def _tie_keys(positions: Any, salt: int) -> Any:
+@inner
+def tie_keys(positions: Any, salt: int) -> Any:
     """A distinct, random-looking key for each position (the SplitMix64 finaliser)."""
     key = (np.uint64(positions) + np.uint64(salt)) * np.uint64(0x9E3779B97F4A7C15)
     key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -45,17 +46,16 @@ def _tie_keys(positions: Any, salt: int) -> Any:
     return key ^ (key >> np.uint64(31))
 
 
-tie_keys = _tie_keys  # for arrays
-tie_key = kernel(_tie_keys)  # for one position, inside a kernel
-
-
 def highest(values: np.ndarray, positions: np.ndarray, count: int, salt: int) -> np.ndarray:
     """Indices of the ``count`` highest values, highest first, with ties in random order."""
     contenders = np.arange(len(values))
     if 0 < count < len(values):
         contenders = np.flatnonzero(values >= np.partition(values, -count)[-count])
-    order = np.lexsort((tie_keys(positions[contenders], salt), -values[contenders]))
-    return contenders[order[:count]]
+    order = contenders[np.argsort(-values[contenders])]
+    if (values[order[1:]] == values[order[:-1]]).any():
+        order = order[np.argsort(tie_keys(positions[order], salt))]
+        order = order[np.argsort(-values[order], kind="stable")]
+    return order[:count]
 
 
 def random_rows(among: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -82,7 +82,7 @@ def _shuffle_front(
         places[slot], shifts[slot] = other + 1, front - other
 
 
-@kernel
+@inner
 def _slot(places: np.ndarray, place: int) -> int:
     slot = (place * 7919) & (len(places) - 1)
     while places[slot] != 0 and places[slot] != place + 1:
@@ -114,7 +114,7 @@ def _sample_in_passing(
     count = 0
     for row in range(len(among)):
         if among[row]:
-            group, draw = groups[row], np.int64(tie_key(row, salt) >> np.uint64(12)) * 2.0**-52
+            group, draw = groups[row], np.int64(tie_keys(row, salt) >> np.uint64(12)) * 2.0**-52
             if draw * left[group] < wanted[group]:
                 picks[count] = row
                 count, wanted[group] = count + 1, wanted[group] - 1

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -65,7 +65,36 @@ _limiter = _BlasLimiter()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_limiter.reset_after_fork)
 
-_n_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
+
+class _Job:
+    """Threads that last as long as one job: starting them for each pass costs up to 15%.
+
+    None outlives the job, so a later fork inherits none.
+    """
+
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads, self.n_users = n_threads, 0
+        self._executors: dict[int, ThreadPoolExecutor] = {}  # by process, as threads do not fork
+
+    def submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
+        if (process := os.getpid()) not in self._executors:
+            self._executors[process] = ThreadPoolExecutor(self.n_threads, initializer=_work_alone)
+        return self._executors[process].submit(function, item)
+
+    def __enter__(self) -> None:
+        self.n_users += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.n_users -= 1
+        if not self.n_users and (executor := self._executors.pop(os.getpid(), None)):
+            executor.shutdown()
+
+
+_job: ContextVar[_Job | None] = ContextVar("job", default=None)
+
+
+def _work_alone() -> None:
+    _job.set(_Job(1))
 
 
 @contextmanager
@@ -76,19 +105,18 @@ def threads(n_jobs: int | None = None) -> Iterator[int]:
     """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
-    holder = object()
+    holder, outer = object(), _job.get()
     try:
         allowed = _limiter.hold(holder)
         if n_jobs is None:
-            count = _n_threads.get() or allowed
+            job = outer or _Job(allowed)
         else:
-            count = int(n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1))
-        token = _n_threads.set(count)
-        try:
-            yield count
-        finally:
-            _n_threads.reset(token)
+            job = _Job(int(n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1)))
+        _job.set(job)
+        with job:
+            yield job.n_threads
     finally:
+        _job.set(outer)
         _limiter.release(holder)
 
 
@@ -97,21 +125,26 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
     holder = object()
     try:
         allowed = _limiter.hold(holder)
-        count = min(_n_threads.get() or allowed, len(items))
-        if count <= 1:
+        job = _job.get() or _Job(allowed)
+        if min(job.n_threads, len(items)) <= 1:
             yield from map(function, items)
-            return
-        # A pool per call leaves no thread behind for a fork to inherit.
-        workers = ThreadPoolExecutor(count, initializer=_n_threads.set, initargs=(1,))
-        pending: deque[Future[Result]] = deque()
+        else:
+            yield from _on_threads(job, function, items)
+    finally:
+        _limiter.release(holder)
+
+
+def _on_threads(
+    job: _Job, function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
+    pending: deque[Future[Result]] = deque()
+    with job:
         try:
             for item in items:
-                pending.append(workers.submit(function, item))
-                if len(pending) > 2 * count:
+                pending.append(job.submit(function, item))
+                if len(pending) > 2 * job.n_threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
         finally:
-            workers.shutdown(cancel_futures=True)
-    finally:
-        _limiter.release(holder)
+            wait([future for future in pending if not future.cancel()])

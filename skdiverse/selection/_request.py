@@ -15,6 +15,8 @@ from skdiverse.exceptions import PoolExhaustedError
 class Request:
     """A checked call to ``fit``, as `SubsetSelector` hands it to a strategy.
 
+    Copy a mask before you change it.
+
     Attributes
     ----------
     pool : Pool

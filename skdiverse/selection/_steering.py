@@ -22,7 +22,8 @@ class Masks(NamedTuple):
     @classmethod
     def of(cls, n_rows: int, include: Any, exclude: Any, already_selected: Any) -> "Masks":
         if include is exclude is already_selected is None:
-            return cls(*np.zeros((2, n_rows), bool), *np.ones((2, n_rows), bool))
+            none, every = np.zeros(n_rows, bool), np.ones(n_rows, bool)
+            return cls(none, none, every, every)
         include = check_mask(include, "include", n_rows)
         exclude = check_mask(exclude, "exclude", n_rows)
         already = check_mask(already_selected, "already_selected", n_rows)

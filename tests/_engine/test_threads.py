@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -69,6 +70,17 @@ def test_ctrl_c_stops_a_pass_and_frees_blas(request):
                 signal.raise_signal(signal.SIGINT)
         assert blas_threads() == {2}
     assert len(started) < 10
+
+
+def test_a_job_keeps_its_threads_between_passes_and_leaves_none():
+    before = threading.active_count()
+    with threads(2):
+        passes = [parallel_map(lambda _: threading.current_thread(), range(9)) for _ in range(5)]
+        assert len({thread for found in passes for thread in found}) <= 2
+        unfinished = parallel_map(abs, range(99))
+        next(unfinished)
+    assert list(unfinished) == list(range(1, 99))
+    assert threading.active_count() == before
 
 
 def test_a_second_process_compiles_nothing_and_loads_no_optional_package():

@@ -7,6 +7,7 @@ and around its cell. A few clusters are the same with one cell.
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -53,9 +54,13 @@ def auto_clusters(n_clusters: int | str, n_rows: int, published: int = PUBLISHED
 class _Menu(NamedTuple):
     """Centroids that the rows of one cell meet."""
 
-    labels: np.ndarray
-    placed: Rows
-    lengths: np.ndarray
+    size: int
+    parts: list[tuple[np.ndarray, Rows, np.ndarray]]  #: labels, centroids and squared lengths
+
+    @classmethod
+    def of(cls, labels: np.ndarray, placed: Rows, lengths: np.ndarray) -> "_Menu":
+        parts = [labels[cut] for cut in batches(len(labels), MAX_TARGETS)]
+        return cls(len(labels), [(part, placed[part], lengths[part]) for part in parts])
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,7 @@ class Clustering:
 
     def labels_of(self, rows: Rows, which: np.ndarray) -> np.ndarray:
         """The cluster of each of ``rows[which]``, if there is one level."""
-        return _assign(*self.frame.measured(rows, which), self.menus[0])[0]
+        return _assign(*self.frame.measured(rows, which), self.menus)[0]
 
     def ranked(self, rows: Rows) -> np.ndarray:
         """For each of a few rows, all clusters, nearest first."""
@@ -97,7 +102,7 @@ class Clustering:
     def menus(self) -> list[_Menu]:
         lengths = squared_norms(self.placed)
         if self.cells is None:
-            return [_Menu(np.arange(len(lengths)), self.placed, lengths)]
+            return [_Menu.of(np.arange(len(lengths)), self.placed, lengths)]
         cells = self.cells.placed
         # How far each centroid is from belonging to each cell: zero for the cell that holds it.
         gaps = squared_norms(cells)[:, None] - 2 * products(cells, self.placed)
@@ -106,7 +111,7 @@ class Clustering:
         for gap in gaps:
             count = min(int(np.count_nonzero(gap == 0)) + _NEIGHBOURS, len(gap))
             labels = np.argpartition(gap, count - 1)[:count]
-            menus.append(_Menu(labels, self.placed[labels], lengths[labels]))
+            menus.append(_Menu.of(labels, self.placed, lengths))
         return menus
 
 
@@ -173,8 +178,14 @@ def _two_levels(pool: Pool, k: int, rng: np.random.Generator) -> Fit:
 def members(labels: np.ndarray, n_labels: int) -> list[np.ndarray]:
     """The ascending positions that have each label."""
     ends = np.cumsum(np.bincount(labels, minlength=n_labels))
+    return np.split(_sorting(labels, n_labels), ends[:-1])
+
+
+def _sorting(labels: np.ndarray, n_labels: int) -> np.ndarray:
+    if n_labels == 1:
+        return np.arange(len(labels))
     narrow = labels.astype(np.min_scalar_type(n_labels))  # numpy radix-sorts 16 bits or fewer
-    return np.split(np.argsort(narrow, kind="stable"), ends[:-1])
+    return np.argsort(narrow, kind="stable")
 
 
 def _seed_cells(
@@ -215,9 +226,8 @@ def _first_centroids(
 ) -> tuple[Rows, np.ndarray, float]:
     """Seeds, after a Lloyd step on the rows at hand, with their sizes and mean misfit."""
     start = seeds(placed, count, rng)
-    labels, squared = _assign(
-        placed, squared_norms(placed), _Menu(np.arange(count), start, squared_norms(start))
-    )
+    menu = _Menu.of(np.arange(count), start, squared_norms(start))
+    labels, squared = _assign(placed, squared_norms(placed), [menu])
     sizes = np.bincount(labels, minlength=count)
     return _means(group_sums(placed, labels, count), sizes, start), sizes, float(squared.mean())
 
@@ -270,37 +280,53 @@ def _step_block(
 ) -> tuple[np.ndarray, np.ndarray, Rows]:
     labels, squared = np.empty(len(block), np.int32), np.empty(len(block), np.float32)
     sums = None
-    per_cell = max(2**17 // max(len(menu.labels) for menu in menus), 512)
-    for tile, rows in block.tiles(min(per_cell, block.cached_rows) * len(menus)):
-        for cell, which in enumerate(members(cell_of[tile], len(menus))):
-            if len(which):
-                placed, lengths = frame.measured(rows, which)
-                found, squared[tile][which] = _assign(placed, lengths, menus[cell])
-                labels[tile][which] = found
-                if n_sums:
-                    sums = group_sums(placed, found, n_sums, sums)
+    per_cell = min(max(2**17 // max(menu.size for menu in menus), 512), block.cached_rows)
+    for tile, rows in block.tiles(per_cell * len(menus)):
+        by_cell = _sorting(cell_of[tile], len(menus))
+        for cut in batches(len(by_cell), min(4 * per_cell, block.cached_rows)):
+            which = by_cell[cut]
+            placed, lengths = frame.measured(rows, which)
+            found, squared[tile][which] = _assign(placed, lengths, menus, cell_of[tile][which])
+            labels[tile][which] = found
+            if n_sums:
+                sums = group_sums(placed, found, n_sums, sums)
     return labels, squared, sums
 
 
-def _assign(placed: Rows, lengths: np.ndarray, menu: _Menu) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest centroid on the menu, and the squared distance, to float32's precision."""
+def _assign(
+    placed: Rows, lengths: np.ndarray, menus: list[_Menu], cells: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest centroid on its cell's menu, and roughly the squared distance.
+
+    ``cells`` is ascending. None means that there is one.
+    """
     labels, squared = np.zeros(len(lengths), np.intp), np.full(len(lengths), np.inf, np.float32)
-    for cut in batches(len(menu.labels), MAX_TARGETS):
-        dots = products(placed, menu.placed[cut])
-        _keep_nearest(dots, lengths, menu.lengths[cut], menu.labels[cut], labels, squared)
+    bounds = (
+        [0, len(lengths)]
+        if cells is None
+        else cells.searchsorted(np.arange(len(menus) + 1)).tolist()
+    )
+    for menu, (start, stop) in zip(menus, pairwise(bounds), strict=True):
+        if start < stop:
+            rows = placed if stop - start == len(lengths) else placed[start:stop]
+            for names, centroids, squares in menu.parts:
+                _keep_nearest(
+                    products(rows, centroids), start, lengths, squares, names, labels, squared
+                )
     return labels, squared
 
 
 @kernel
 def _keep_nearest(
     dots: np.ndarray,
+    first: int,
     lengths: np.ndarray,
     centroid_lengths: np.ndarray,
     names: np.ndarray,
     labels: np.ndarray,
     squared: np.ndarray,
 ) -> None:
-    for i in range(len(dots)):
-        index, distance = lowest(dots[i], lengths[i], centroid_lengths)
-        if distance < squared[i]:
-            labels[i], squared[i] = names[index], distance
+    for row in range(first, first + len(dots)):
+        index, distance = lowest(dots[row - first], lengths[row], centroid_lengths)
+        if distance < squared[row]:
+            labels[row], squared[row] = names[index], distance

@@ -3,7 +3,8 @@
 import numpy as np
 
 from skdiverse._engine.jit import kernel
-from skdiverse._engine.rows import Rows, group_sums, products, scaled
+from skdiverse._engine.linear.gram import gram
+from skdiverse._engine.rows import Rows, group_sums, scaled
 
 _MOST_SEEDS = 256  # beyond this the table of distances grows large, and seeds are random
 _TRIALS = 12
@@ -18,13 +19,17 @@ def seeds(placed: Rows, n_seeds: int, rng: np.random.Generator) -> Rows:
     """Greedy k-means++: of a few rows drawn by squared distance, keep the most useful."""
     if n_seeds >= placed.shape[0]:
         return placed
-    return placed[_plus_plus(products(placed, placed), rng.random((n_seeds, _TRIALS)))]
+    table, chosen = gram(placed), np.zeros(n_seeds, np.intp)
+    lengths, squared = table.diagonal().copy(), np.full(len(table), 3e38, table.dtype)
+    draws = rng.random((n_seeds, _TRIALS))
+    _plus_plus(table, lengths, draws, squared, np.empty(len(table)), chosen)
+    return placed[chosen]
 
 
 def merged(centroids: Rows, sizes: np.ndarray, count: int) -> Rows:
     """Join the pairs of clusters that add least inertia (Ward's rule) until ``count`` are left."""
-    gram = products(centroids, centroids).astype(float)
-    squared = np.abs(gram.diagonal()[:, None] + gram.diagonal() - 2 * gram)
+    dots = gram(centroids).astype(float)
+    squared = np.abs(dots.diagonal()[:, None] + dots.diagonal() - 2 * dots)
     sizes = np.maximum(sizes, 1e-6)
     costs, weights = squared / (1 / sizes[:, None] + 1 / sizes), sizes.copy()
     np.fill_diagonal(costs, np.inf)
@@ -44,33 +49,33 @@ def merged(centroids: Rows, sizes: np.ndarray, count: int) -> Rows:
 
 
 @kernel
-def _plus_plus(gram: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    n_rows = len(gram)
-    lengths = np.empty(n_rows, gram.dtype)
-    for i in range(n_rows):
-        lengths[i] = gram[i, i]
+def _plus_plus(
+    table: np.ndarray,
+    lengths: np.ndarray,
+    draws: np.ndarray,
+    squared: np.ndarray,
+    running: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    n_rows = len(table)
     for i in range(n_rows):  # products become squared distances
         for j in range(n_rows):
-            gram[i, j] = abs(lengths[i] + lengths[j] - (gram[i, j] + gram[i, j]))
-    chosen = np.zeros(len(draws), np.intp)
-    squared, running = np.empty(n_rows, gram.dtype), np.empty(n_rows)
-    for i in range(n_rows):
-        squared[i] = 3e38
+            table[i, j] = abs(lengths[i] + lengths[j] - (table[i, j] + table[i, j]))
     for seed in range(len(draws)):
-        total = 0.0
+        total, least = 0.0, np.inf
         for i in range(n_rows):
+            if seed and table[chosen[seed - 1], i] < squared[i]:
+                squared[i] = table[chosen[seed - 1], i]
             total += squared[i]
             running[i] = total
-        least = np.inf
-        for draw in draws[seed]:
-            row = 0
-            for i in range(n_rows - 1):
-                row += running[i] <= draw * total
+        for trial in range(_TRIALS):
+            row, high = 0, n_rows - 1
+            while row < high:
+                middle = (row + high) >> 1
+                is_past = running[middle] <= draws[seed, trial] * total
+                row, high = (middle + 1, high) if is_past else (row, middle)
             inertia = 0.0
             for i in range(n_rows):
-                inertia += gram[row, i] if gram[row, i] < squared[i] else squared[i]
+                inertia += table[row, i] if table[row, i] < squared[i] else squared[i]
             if inertia < least:
                 least, chosen[seed] = inertia, row
-        for i in range(n_rows):
-            squared[i] = min(squared[i], gram[chosen[seed], i])
-    return chosen

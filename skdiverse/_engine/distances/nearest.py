@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skdiverse._engine.distances.frame import Frame, Points
-from skdiverse._engine.jit import kernel
+from skdiverse._engine.jit import inner, kernel
 from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.rows import Rows, batches, buffers, like, products, squared_distance
 
@@ -72,7 +72,7 @@ def tighten(
     )
 
 
-@kernel
+@inner
 def lowest(dots: np.ndarray, own: float, others: np.ndarray) -> tuple[np.int32, np.float32]:
     """Where ``own + others - 2 dots`` is lowest, and its value there, both to four digits.
 

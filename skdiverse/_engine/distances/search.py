@@ -8,8 +8,8 @@ from scipy.special import bdtrc
 
 from skdiverse._engine.distances.frame import Frame, Points
 from skdiverse._engine.distances.sketch import sharpened
-from skdiverse._engine.draws import tie_key
-from skdiverse._engine.jit import kernel
+from skdiverse._engine.draws import tie_keys
+from skdiverse._engine.jit import inner, kernel
 from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.rows import Rows, batches, buffers, like, products, squared_distance
 
@@ -51,7 +51,8 @@ def _search(
     positions, squared = _empty_heaps(k, within)
     for found in pool.map(search, label="Searching"):
         _merge(*found, positions, squared, salt)
-    _sort_heaps(positions, squared, salt)
+    if k > 1:
+        _sort_heaps(positions, squared, salt)
     squared[positions < 0] = np.inf
     return positions, squared
 
@@ -67,7 +68,7 @@ def _search_block(
     positions, squared = _empty_heaps(min(k, len(block)), within)
     parts = [(cut, queries.at(cut)) for cut in batches(len(within), _QUERIES)]
     for tile, rows in block.tiles():
-        points = frame.points(rows)
+        points, words = frame.points(rows), np.zeros(rows.shape[0] // 8 + 1, np.uint64)
         for cut, part in parts:
             _collect(
                 products(part.placed, points.placed),
@@ -80,6 +81,8 @@ def _search_block(
                 positions[cut],
                 squared[cut],
                 salt,
+                words.view(np.uint8),
+                words,
             )
     found = positions >= 0
     return found.sum(axis=1), positions[found], squared[found]
@@ -97,10 +100,11 @@ def _collect(
     positions: np.ndarray,
     squared: np.ndarray,
     salt: int,
+    flags: np.ndarray,
+    words: np.ndarray,
 ) -> None:
-    # Contenders are rare: flag them in a loop that vectorises, then skip eight flags at a time.
-    words = np.zeros(len(floors) // 8 + 1, np.uint64)
-    flags = words.view(np.uint8)
+    # Contenders are rare: flag them in a loop that vectorises, then skip eight flags at a time,
+    # since ``words`` shares their memory.
     for query in range(len(dots)):
         row_dots = dots[query]
         room = squared[query, 0] * to_frame - query_floors[query]
@@ -118,16 +122,16 @@ def _collect(
                         room = squared[query, 0] * to_frame - query_floors[query]
 
 
-@kernel
+@inner
 def _is_worse(distance: float, row: int, other_distance: float, other: int, salt: int) -> bool:
     if distance != other_distance:
         return distance > other_distance
     if row < 0 or other < 0:
         return row < other
-    return tie_key(row, salt) > tie_key(other, salt) if salt else row > other
+    return tie_keys(row, salt) > tie_keys(other, salt) if salt else row > other
 
 
-@kernel
+@inner
 def _offer(
     positions: np.ndarray, squared: np.ndarray, row: int, distance: float, salt: int
 ) -> None:

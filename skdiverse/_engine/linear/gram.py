@@ -57,7 +57,8 @@ def gram(rows: Rows) -> np.ndarray:
     """``rows @ rows.T``."""
     pairs = _tile_pairs(rows)
     if len(pairs) == 1:
-        return products(rows, rows)
+        # For narrow rows, numpy's mirroring of a symmetric product costs more than it saves.
+        return products(rows, rows.copy() if rows.shape[1] <= 128 else rows)
     out = np.empty((rows.shape[0],) * 2, rows.dtype)
 
     def fill(pair: tuple[slice, slice]) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from skdiverse._engine.jit import kernel
+from skdiverse._engine.jit import inner, kernel
 from skdiverse._engine.rows import Rows, dense
 
 _CURVATURE = 1 / 300  # of the loss at a typical row, most of which are classified surely
@@ -27,8 +27,13 @@ class Models(NamedTuple):
         """The gap between the two highest probabilities, for each target and row."""
         scores = _times(self.weights[..., :-1], rows.T)
         gaps = np.empty(scores.shape[1:], np.float32)
-        _gaps(scores, self.offsets + self.weights[..., -1], gaps)
+        _gaps(scores, self.offsets + self.weights[..., -1], *_workspace(scores), gaps)
         return gaps
+
+
+def _workspace(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Room for one target's probabilities, and for two more lines."""
+    return np.empty_like(scores[:, 0], order="C"), np.empty((2, scores.shape[2]), np.float32)
 
 
 def _times(stacked: np.ndarray, matrix: Rows) -> np.ndarray:
@@ -103,7 +108,8 @@ def fit_logistic(
         weights = design.to_basis(start)
     scores = _times(weights, features.T)
     errors, lengths = np.empty_like(scores), np.ones(n_targets)
-    _errors(scores, offsets, is_class, errors)
+    workspace = _workspace(scores)
+    _errors(scores, offsets, is_class, *workspace, errors)
     direction, previous, previous_size = np.zeros_like(weights), np.zeros_like(weights), np.inf
     for _ in range(_MAX_STEPS):
         pull = penalty * weights
@@ -118,10 +124,9 @@ def fit_logistic(
         memory[memory * _dots(gradient, direction) >= size] = 0
         direction = memory[:, None].astype(np.float32) * direction - descent
         previous, previous_size = descent, size + 1e-30
-        along = np.stack(
-            [_dots(other, direction) for other in (gradient, pull, penalty * direction)], axis=1
-        )
-        _search(scores, _times(direction, features.T), offsets, is_class, along, lengths, errors)
+        along = np.array([_dots(part, direction) for part in (gradient, pull, penalty * direction)])
+        moves = _times(direction, features.T)
+        _search(scores, moves, offsets, is_class, along, *workspace, lengths, errors)
         weights += lengths[:, None].astype(np.float32) * direction
     return Models(design.from_basis(weights), offsets)
 
@@ -130,7 +135,7 @@ def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.vecdot(left, right).sum(axis=0, dtype=float)
 
 
-@kernel
+@inner
 def _exp(x: np.float32) -> np.float32:
     """``exp(x)`` for x ≤ 0, to six digits. Unlike the C library's, it vectorises."""
     one = np.float32(1)
@@ -142,11 +147,12 @@ def _exp(x: np.float32) -> np.float32:
     return series * np.int32((power + 127) << 23).view(np.float32)
 
 
-@kernel
+@inner
 def _softmax(values: np.ndarray, scratch: np.ndarray) -> None:
     """Turn one target's scores, of shape (n_classes, n_rows), into probabilities."""
     top, total = scratch[0], scratch[1]
-    top[:], total[:] = -np.inf, 0
+    for i in range(len(top)):
+        top[i], total[i] = -np.inf, 0
     for k in range(len(values)):
         row = values[k]
         for i in range(len(row)):
@@ -162,7 +168,7 @@ def _softmax(values: np.ndarray, scratch: np.ndarray) -> None:
             row[i] /= total[i]
 
 
-@kernel
+@inner
 def _probabilities(
     scores: np.ndarray, offsets: np.ndarray, target: int, out: np.ndarray, scratch: np.ndarray
 ) -> None:
@@ -174,10 +180,16 @@ def _probabilities(
 
 
 @kernel
-def _errors(scores: np.ndarray, offsets: np.ndarray, is_class: np.ndarray, out: np.ndarray) -> None:
+def _errors(
+    scores: np.ndarray,
+    offsets: np.ndarray,
+    is_class: np.ndarray,
+    chances: np.ndarray,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> None:
     """Each probability, less one for the true class: the loss's gradient in the scores."""
     n_classes, n_targets, n_rows = scores.shape
-    chances, scratch = np.empty((n_classes, n_rows), np.float32), np.empty((2, n_rows), np.float32)
     for target in range(n_targets):
         _probabilities(scores, offsets, target, chances, scratch)
         for k in range(n_classes):
@@ -192,6 +204,8 @@ def _search(
     offsets: np.ndarray,
     is_class: np.ndarray,
     along: np.ndarray,
+    chances: np.ndarray,
+    scratch: np.ndarray,
     lengths: np.ndarray,
     errors: np.ndarray,
 ) -> None:
@@ -201,10 +215,10 @@ def _search(
     The search is Newton's inside a bracket, from the last step's length.
     """
     n_classes, n_targets, n_rows = scores.shape
-    chances, scratch = np.empty((n_classes, n_rows), np.float32), np.empty((2, n_rows), np.float32)
     mean_move = scratch[0]
     for target in range(n_targets):
-        first_slope, penalty_slope, penalty_curvature = along[target]
+        first_slope = along[0, target]
+        penalty_slope, penalty_curvature = along[1, target], along[2, target]
         if first_slope > -1e-9:
             lengths[target] = 0
             continue
@@ -217,7 +231,8 @@ def _search(
                     row[i] += change * move[i]
             _probabilities(scores, offsets, target, chances, scratch)
             loss_slope = loss_curvature = np.float32(0)
-            mean_move[:] = 0
+            for i in range(n_rows):
+                mean_move[i] = 0
             for k in range(n_classes):
                 chance, move, error = chances[k], moves[k, target], errors[k, target]
                 truth = is_class[k, target]
@@ -240,13 +255,19 @@ def _search(
 
 
 @kernel
-def _gaps(scores: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+def _gaps(
+    scores: np.ndarray,
+    offsets: np.ndarray,
+    chances: np.ndarray,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> None:
     n_classes, n_targets, n_rows = scores.shape
-    chances, scratch = np.empty((n_classes, n_rows), np.float32), np.empty((2, n_rows), np.float32)
     first, second = scratch[0], scratch[1]
     for target in range(n_targets):
         _probabilities(scores, offsets, target, chances, scratch)
-        first[:], second[:] = 0, 0
+        for i in range(n_rows):
+            first[i] = second[i] = 0
         for k in range(n_classes):
             for i in range(n_rows):
                 second[i] = max(second[i], min(first[i], chances[k, i]))

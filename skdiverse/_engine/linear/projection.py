@@ -46,11 +46,11 @@ class Projection:
     origin: np.ndarray
     matrix: np.ndarray
 
-    def __call__(self, rows: Rows, /) -> np.ndarray:
+    def __call__(self, rows: Rows, /, out: np.ndarray | None = None) -> np.ndarray:
         rows, (n_inputs, n_outputs) = dense(rows), self.matrix.shape
         with threads(), np.errstate(invalid="ignore", over="ignore"):  # readers check the images
             seats = _seats(buffers(rows.view(np.uint32)), _lanes(n_inputs, n_outputs, rows.dtype))
-            images = np.empty((len(rows), n_outputs), rows.dtype)
+            images = np.empty((len(rows), n_outputs), rows.dtype) if out is None else out
             for cut in batches(len(seats), _CACHED_VALUES // (_STRIP * n_inputs) + 1):
                 which, strips = (
                     seats[cut].ravel(),
@@ -99,9 +99,11 @@ def _cuts(pool: Pool) -> list[slice]:
     return list(batches(len(pool), max(size, 4 * _STRIP)))
 
 
-def _images(pool: Pool, projection: Projection, cut: slice) -> np.ndarray:
-    images = projection(pool.read(cut))
-    if not np.isfinite(images).all():
+def _images(
+    pool: Pool, projection: Projection, cut: slice, out: np.ndarray | None = None
+) -> np.ndarray:
+    images = projection(pool.read(cut), out)
+    if not np.isfinite(np.vdot(images, images)) and not np.isfinite(images).all():
         check_finite(pool[: cut.stop])
         raise ValueError("X has values too large to project.")
     return images
@@ -119,7 +121,7 @@ def project(pool: Pool, projection: Projection) -> np.ndarray:
     cuts = _cuts(pool)
 
     def fill(part: int) -> None:
-        out[cuts[part]] = _images(pool, projection, cuts[part])
+        _images(pool, projection, cuts[part], out[cuts[part]])
 
     _for_all(pool, fill, cuts)
     return out

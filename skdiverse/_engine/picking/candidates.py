@@ -30,18 +30,23 @@ class ClusterCandidates:
 
         A row that is no longer free is forgotten for good.
         """
-        draws = self.rng.random(
-            (len(self._starts), min(self.per_cluster, (self._stops - self._starts).max()))
-        )
-        return np.sort(_draw(self._members, self._starts, self._stops, free, draws))
+        most = min(self.per_cluster, (self._stops - self._starts).max())
+        draws = self.rng.random((len(self._starts), most))
+        drawn = np.empty(draws.size, np.intp)
+        return np.sort(drawn[: _draw(self._members, self._starts, self._stops, free, draws, drawn)])
 
 
 @kernel
 def _draw(
-    members: np.ndarray, starts: np.ndarray, stops: np.ndarray, free: np.ndarray, draws: np.ndarray
-) -> np.ndarray:
+    members: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    free: np.ndarray,
+    draws: np.ndarray,
+    drawn: np.ndarray,
+) -> int:
     """The first steps of a Fisher-Yates shuffle of each cluster, in place."""
-    drawn, count = np.empty(draws.size, np.intp), 0
+    count = 0
     for cluster in range(len(starts)):
         place = starts[cluster]
         for draw in draws[cluster]:
@@ -57,4 +62,4 @@ def _draw(
                     break
                 stops[cluster] -= 1
                 members[other] = members[stops[cluster]]
-    return drawn[:count]
+    return count

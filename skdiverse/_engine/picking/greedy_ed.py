@@ -114,9 +114,8 @@ class GreedyED:
             is_open = nearest(as_pool(rows), self._chosen[0])[1] >= self.min_distance**2
         picks: list[int] = []
         while len(picks) < count and is_open.any():
-            best = int(
-                np.where(is_open, eds_with(lengths, spreads, *self.scatter.totals), -1).argmax()
-            )
+            eds = eds_with(lengths, spreads, self.scatter.totals)
+            best = int(np.where(is_open, eds, -1).argmax())
             picks.append(positions[best])
             is_open[best] = False
             delta, image, mean, n_rows = self._add(rows[best : best + 1])

@@ -94,7 +94,7 @@ def farthest_first(
         positions = np.flatnonzero(eligible)
         positions = positions[np.argsort(tie_keys(positions, salt))]
         rows, unknown = stack([start, pool.take(positions)]), np.full(len(positions) + 1, np.inf)
-        order, distances = _shortlist_picks(buffers(rows), unknown, least, count + 1)
+        order, distances = _shortlist_picks(rows, unknown, least, count + 1)
         advance(len(order) - 1)
         return positions[order[1:] - 1], np.sqrt(distances[1:])
     picks, squared = [np.empty(0, np.intp)], [np.empty(0)]
@@ -125,7 +125,7 @@ def farthest_first(
         if len(top):
             top = top[np.argsort(tie_keys(positions[top], salt))]
             rows = pool.take(positions[top])
-            order, distances = _shortlist_picks(buffers(rows), bounds[top], level, count)
+            order, distances = _shortlist_picks(rows, bounds[top], level, count)
             picks.append(positions[top[order]])
             squared.append(distances)
             chosen = chosen.extended(rows[order])
@@ -196,7 +196,8 @@ def _try_nearby(
             if target < met[row]:
                 continue
             if squared_distance_floor(rows, row, targets, target) < squared[row]:
-                squared[row] = min(squared[row], squared_distance(rows, row, targets, target))
+                distance = squared_distance(rows, row, targets, target)
+                squared[row] = distance if distance < squared[row] else squared[row]
                 if squared[row] <= floor:
                     break
 
@@ -217,32 +218,34 @@ def _meet(chosen: _Chosen, floor: float, rows: Rows, squared: np.ndarray, met: n
         alive = alive[(squared[alive] > floor) & (met[alive] < chosen.ends[-1])]
 
 
-@kernel
 def _shortlist_picks(
-    rows: Any, squared: np.ndarray, level: float, count: int
+    rows: Rows, squared: np.ndarray, level: float, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Plain farthest-first among the rows that stay above ``level``."""
-    n_alive = len(squared)
-    alive, order = np.empty(n_alive, np.intp), np.empty(n_alive, np.intp)
-    distances = np.empty(n_alive)
-    best = 0
-    for row in range(n_alive):
-        alive[row] = row
-        if squared[row] > squared[best]:
-            best = row
-    n_picks = 0
-    while n_alive and n_picks < count:
-        pick = best
-        order[n_picks], distances[n_picks] = pick, squared[pick]
-        n_picks += 1
-        kept = 0
-        for row in alive[:n_alive]:
+    """Plain farthest-first among the rows that stay above ``level``, with squared distances."""
+    order, alive = np.empty(min(count, len(squared)), np.intp), np.arange(len(squared))
+    order = order[: _traverse(buffers(rows), squared, level, squared.argmax(), alive, order)]
+    return order, squared[order]
+
+
+@kernel
+def _traverse(
+    rows: Any, squared: np.ndarray, level: float, best: int, alive: np.ndarray, order: np.ndarray
+) -> int:
+    n_alive, n_picks = len(alive), 0
+    while n_alive and n_picks < len(order):
+        order[n_picks] = pick = best
+        n_picks, kept = n_picks + 1, 0
+        for i in range(n_alive):
+            row = alive[i]
+            if row == pick:
+                continue
             if squared_distance_floor(rows, row, rows, pick) < squared[row]:
-                squared[row] = min(squared[row], squared_distance(rows, row, rows, pick))
-            if squared[row] > level and row != pick:
+                distance = squared_distance(rows, row, rows, pick)
+                squared[row] = distance if distance < squared[row] else squared[row]
+            if squared[row] > level:
                 if not kept or squared[row] > squared[best]:
                     best = row
                 alive[kept] = row
                 kept += 1
         n_alive = kept
-    return order[:n_picks], distances[:n_picks]
+    return n_picks

@@ -35,17 +35,26 @@ class Addition(NamedTuple):
     n_rows: int
 
 
-@kernel
-def eds_with(
-    lengths: np.ndarray, spreads: np.ndarray, trace: float, squared_sum: float, weight: float
-) -> np.ndarray:
+def eds_with(lengths: np.ndarray, spreads: np.ndarray, totals: Totals) -> np.ndarray:
     """The ED of the set with each candidate added."""
     eds = np.empty(len(lengths))
+    _fill_eds(lengths, spreads, *totals, eds)
+    return eds
+
+
+@kernel
+def _fill_eds(
+    lengths: np.ndarray,
+    spreads: np.ndarray,
+    trace: float,
+    squared_sum: float,
+    weight: float,
+    eds: np.ndarray,
+) -> None:
     for i in range(len(lengths)):
         gain = weight * lengths[i]
         ed = (trace + gain) ** 2 / (squared_sum + 2 * weight * spreads[i] + gain**2)
         eds[i] = ed if ed > 0 else 0.0  # also where there is no variance yet
-    return eds
 
 
 class Scatter(ABC):

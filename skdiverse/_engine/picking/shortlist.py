@@ -78,9 +78,9 @@ def _score_block(
     region_of: np.ndarray,
 ) -> tuple[Scored, np.ndarray]:
     (lengths, spreads), region_of = np.empty((2, len(block))), region_of.copy()
-    for tile, rows in block.tiles(512):
+    for tile, rows in block.tiles():
         lengths[tile], spreads[tile] = measure(frame.place(rows))
         if regions is not None and len(new := np.flatnonzero(region_of[tile] < 0)):
             region_of[tile][new] = regions.labels_of(rows, new)
-    eds = eds_with(lengths, spreads, *totals)
+    eds = eds_with(lengths, spreads, totals)
     return Scored(positions, region_of, eds, lengths, spreads).best(*quotas), region_of

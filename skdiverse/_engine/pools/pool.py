@@ -231,8 +231,9 @@ class Pool:
         return rows
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        rows = self.load()
-        return np.array(dense(rows), dtype, copy=copy)
+        rows = dense(self.load())
+        is_new = not self.in_memory and rows.flags.writeable  # views of a file are read-only
+        return np.array(rows, dtype, copy=None if is_new else copy)
 
     # Passes
 
