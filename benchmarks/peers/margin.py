@@ -33,9 +33,13 @@ COMPARED_ROUNDS, COMPARED_TARGETS = (300, 1500, 2900), 16
 
 def problem(name, n_targets=N_TARGETS, n_rows=None):
     X = load(name)[:n_rows]
+    return X, responses(X, n_targets)
+
+
+def responses(X, n_targets=N_TARGETS):
     y = make_responses(X, n_targets=n_targets, noise=0, random_state=0)
     noise = np.random.default_rng(1).standard_normal(y.shape, np.float32)
-    return X, y + noise * (y.std() / 2)
+    return y + noise * (y.std() / 2)
 
 
 def peer_inputs(X, order):

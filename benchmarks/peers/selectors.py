@@ -2,21 +2,27 @@
 
 import argparse
 import subprocess
+import sys
 import tempfile
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.cluster import MiniBatchKMeans
+from threadpoolctl import threadpool_limits
 
 from benchmarks.peers.harness import load, machine, product_rate, publish, table, timed
-from skdiverse import GreedyEDSelector, KCenterSelector, KMeansSelector
+from benchmarks.peers.margin import responses
+from skdiverse import GreedyEDSelector, KCenterSelector, KMeansSelector, MarginSelector
 from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.pools.pool import as_pool
 from skdiverse.metrics import effective_dimensionality
 
 PAGE = "speed/selectors.md"
 HEADER = ["Method", "Seconds", "Our speed-up", "Quality"]
+HEADLINE = KCenterSelector(5000), GreedyEDSelector(2000), KMeansSelector(2000)
 SKMATTER = """
 import sys, time, numpy
 from skmatter.sample_selection import FPS
@@ -174,7 +180,7 @@ def k_means(X, args):
 
 def footprint(X, args):
     lines = []
-    for selector in (KCenterSelector(5000), GreedyEDSelector(2000), KMeansSelector(2000)):
+    for selector in map(clone, HEADLINE):
         small = timed(lambda s=selector: type(s)(100).fit(X[:2000]), repeats=10)[0]
         tracemalloc.start()
         selector.fit(X)
@@ -184,7 +190,51 @@ def footprint(X, args):
     return table(["Selector", "Peak extra MB", "100 of 2,000 rows, ms"], lines)
 
 
-JOBS = {"k-center": k_center, "greedy-ed": greedy_ed, "k-means": k_means, "footprint": footprint}
+#: The functions that hold the selectors' matrix products, and the multiplications in a call.
+PRODUCTS = {
+    "products": lambda left, right, **_: left.size * len(right),
+    "_measure_dense": lambda rows, bands, **_: len(rows) * sum(band.size for _, band in bands),
+    "_times": lambda stacked=None, matrix=None, **_: (
+        0 if stacked is None else stacked[:-1].size * matrix.shape[1]
+    ),
+}
+
+
+def multiplications(job):
+    total = 0
+
+    def watch(frame, event, _):
+        nonlocal total
+        if event == "call" and frame.f_code.co_name in PRODUCTS:
+            total += PRODUCTS[frame.f_code.co_name](**frame.f_locals)
+
+    sys.setprofile(watch)
+    try:
+        with threadpool_limits(1):  # the same work, on the thread that is watched
+            job()
+    finally:
+        sys.setprofile(None)
+    return total
+
+
+def limit(X, args):
+    y, rate, lines = responses(X), product_rate(), []
+    for selector in (*map(clone, HEADLINE), MarginSelector(3000)):
+        job = partial(selector.set_params(random_state=0).fit, X, y)
+        operations = 2 * multiplications(job)
+        seconds = timed(job)[0]
+        share = f"{operations / rate / seconds:.0%}"
+        lines.append([type(selector).__name__, f"{seconds:.2f}", f"{operations / 1e9:.0f}", share])
+    return table(["Selector", "Seconds", "GFLOP", "Of the product rate"], lines)
+
+
+JOBS = {
+    "limit": limit,
+    "k-center": k_center,
+    "greedy-ed": greedy_ed,
+    "k-means": k_means,
+    "footprint": footprint,
+}
 
 
 def main(arguments):

@@ -1,6 +1,5 @@
 """How far the rows of a pool lie from a subset."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from skdiverse._engine.distances.frame import Frame, Points
 from skdiverse._engine.distances.nearest import Targets, tighten
-from skdiverse._engine.pools.pool import Block, Pool
-from skdiverse._engine.rows import Rows, batches, like
+from skdiverse._engine.pools.pool import Block
+from skdiverse._engine.rows import batches, like
 from skdiverse._engine.threads import threads
 from skdiverse.metrics._inputs import views
 
@@ -45,7 +44,8 @@ def mean_nearest_distance(
     """
     with threads(n_jobs):
         subset, pool = views(subset, pool, metric)
-        return float(nearest_summaries(pool, [[subset.read()]])[0, 0])
+        total = partial(_block_total, Targets(subset.read(), pool))
+        return float(sum(pool.map(total, label="Measuring")) / len(pool))
 
 
 def coverage_radius(
@@ -104,21 +104,5 @@ def _block_radius(frame: Frame, parts: list[Points], largest: float, block: Bloc
     return largest
 
 
-def nearest_summaries(pool: Pool, chains: Sequence[Sequence[Rows]]) -> np.ndarray:
-    """The mean and the largest distance to each of many sets, in one pass; a line for each set.
-
-    Within a chain, each set is made of its own rows and of all earlier ones.
-    """
-    targets = [[Targets(rows, pool) for rows in chain] for chain in chains]
-    blocks = np.array(list(pool.map(partial(_block_summaries, targets), label="Measuring")))
-    return np.column_stack([blocks[..., 0].sum(axis=0) / len(pool), blocks[..., 1].max(axis=0)])
-
-
-def _block_summaries(chains: list[list[Targets]], block: Block) -> np.ndarray:
-    summaries = np.zeros((sum(map(len, chains)), 2))
-    for _, rows in block.tiles():
-        squared = [np.minimum.accumulate([t.nearest(rows)[1] for t in chain]) for chain in chains]
-        distances = np.sqrt(np.vstack(squared))
-        summaries[:, 0] += distances.sum(axis=1)
-        summaries[:, 1] = np.maximum(summaries[:, 1], distances.max(axis=1))
-    return summaries
+def _block_total(targets: Targets, block: Block) -> float:
+    return sum(np.sqrt(targets.nearest(rows)[1]).sum() for _, rows in block.tiles())

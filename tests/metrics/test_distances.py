@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 
 from skdiverse import KCenterSelector
-from skdiverse._engine.pools.pool import as_pool
 from skdiverse.metrics import coverage_radius, mean_nearest_distance, mmd
-from skdiverse.metrics._distances import nearest_summaries
 from tests.metrics import naive
 from tests.metrics.pools import clustered
 
@@ -22,12 +20,6 @@ def test_many_blocks_and_parts_give_the_exact_distances(pool, farthest_first):
     distances = naive.nearest_distances(subset, pool)
     assert coverage_radius(subset, pool) == pytest.approx(distances.max(), rel=1e-9)
     assert mean_nearest_distance(subset, pool) == pytest.approx(distances.mean(), rel=1e-9)
-
-
-def test_a_chain_holds_nested_sets(pool):
-    found = nearest_summaries(as_pool(pool), [[pool[:10], pool[10:50]], [pool[60:70]]])
-    distances = [naive.nearest_distances(s, pool) for s in (pool[:10], pool[:50], pool[60:70])]
-    np.testing.assert_allclose(found, [(each.mean(), each.max()) for each in distances])
 
 
 def test_mmd_over_many_tiles_with_a_given_gamma(pool):

@@ -1,5 +1,7 @@
 """k-center and greedy ED against their oracles."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 
 from skdiverse import GreedyEDSelector, KCenterSelector, KMeansSelector, RandomSelector
+from skdiverse._engine.picking import kcenter
 from skdiverse.datasets import make_gmm_pool
 from skdiverse.exceptions import PoolExhaustedError
 from tests import naive
@@ -31,9 +34,11 @@ def assert_farthest_first(X, selector):
 
 
 @ignore_repeats
+@pytest.mark.parametrize("small_job", [0, np.inf], ids=["in rounds", "at once"])
 @given(pools(), st.floats(0.01, 1))
-def test_k_center_is_farthest_first(X, share):
-    assert_farthest_first(X, KCenterSelector(share, random_state=0).fit(X))
+def test_k_center_is_farthest_first(small_job, X, share):
+    with patch.object(kcenter, "_SMALL_JOB", small_job):
+        assert_farthest_first(X, KCenterSelector(share, random_state=0).fit(X))
 
 
 @ignore_repeats

@@ -12,8 +12,8 @@ from scipy.spatial.distance import squareform
 from skdiverse._engine.clustering.kmeans import auto_clusters, kmeans
 from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.parameters import check_labels
-from skdiverse._engine.pools.identity import fingerprints
-from skdiverse._engine.pools.pool import Pool
+from skdiverse._engine.pools.identity import fingerprints, kinds
+from skdiverse._engine.pools.pool import Pool, view_of
 from skdiverse._engine.quotas import share_of
 from skdiverse._engine.rows import Rows, products, stack
 
@@ -27,18 +27,7 @@ class Stimuli(NamedTuple):
     @classmethod
     def from_keys(cls, keys: np.ndarray) -> "Stimuli":
         """Rows with equal keys are one stimulus."""
-        rows, ordered = np.arange(len(keys)), np.sort(keys)
-        repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-        if not len(repeated):
-            return cls(rows, rows)
-        which = np.searchsorted(repeated, keys).clip(max=len(repeated) - 1)
-        trials = np.flatnonzero(repeated[which] == keys)
-        earliest = np.full(len(repeated), len(keys))
-        np.minimum.at(earliest, which[trials], trials)
-        leader = rows.copy()
-        leader[trials] = earliest[which[trials]]
-        is_first = leader == rows
-        return cls((np.cumsum(is_first) - 1)[leader], np.flatnonzero(is_first))
+        return cls(*kinds(keys))
 
     def joined_by(self, groups: Any) -> "Stimuli":
         """Merge the stimuli that share a label in ``groups``, directly or through others."""
@@ -60,13 +49,6 @@ class Stimuli(NamedTuple):
 def find_stimuli(pool: Pool, groups: Any = None, name: str = "X") -> Stimuli:
     """Identical rows are one stimulus, and so are the rows of a group. Checks the values too."""
     return Stimuli.from_keys(fingerprints(pool, name)).joined_by(groups)
-
-
-def view_of(pool: Pool, ascending: np.ndarray) -> Pool:
-    """``pool[ascending]``, as a slice if it can be, since slices are read with no gathering."""
-    if len(ascending) and ascending[-1] - ascending[0] + 1 == len(ascending):
-        return pool[ascending[0] : ascending[-1] + 1]
-    return pool[ascending]
 
 
 def count_of(size: Any, name: str, n_stimuli: int) -> int:

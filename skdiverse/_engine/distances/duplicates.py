@@ -17,8 +17,8 @@ from skdiverse._engine.distances.nearest import MAX_TARGETS, lowest
 from skdiverse._engine.distances.search import k_nearest
 from skdiverse._engine.distances.sketch import sharpened
 from skdiverse._engine.jit import kernel
-from skdiverse._engine.pools.identity import fingerprints
-from skdiverse._engine.pools.pool import Block, Pool
+from skdiverse._engine.pools.identity import fingerprints, kinds
+from skdiverse._engine.pools.pool import Block, Pool, view_of
 from skdiverse._engine.progress import progress
 from skdiverse._engine.rows import (
     Rows,
@@ -99,24 +99,13 @@ def _candidates(tree: KDTree, shadows: _Shadows) -> np.ndarray:
     return np.unique(np.fromiter(chain.from_iterable(tree.query_ball_point(*shadows)), np.intp))
 
 
-def _distinct(pool: Pool, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The ascending positions of the first of each kind of row, and each row's index into them."""
-    _, first, kind = np.unique(fingerprints(pool, name), return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return first[order], np.argsort(order)[kind]
-
-
-def _view(pool: Pool, ascending: np.ndarray) -> Pool:
-    return pool if len(ascending) == len(pool) else pool[ascending]
-
-
 def representatives(pool: Pool, threshold: float) -> np.ndarray:
     """Each row's earliest kept row within ``threshold``. A row that has none is kept."""
-    distinct, kind = _distinct(pool, "X")
+    kind, distinct = kinds(fingerprints(pool))
     found = distinct.copy()
     if threshold:
         light = _Light.on(pool, threshold)
-        shadows = light.shadows(_view(pool, distinct))
+        shadows = light.shadows(view_of(pool, distinct))
         tree = _tree(shadows)
         # In the tree's own order, consecutive searches visit the same leaves.
         suspects = np.sort(tree.indices[_suspects(tree, shadows.at(tree.indices), 2)])
@@ -205,11 +194,12 @@ def _scan(
 
 def matches(pool: Pool, reference: Pool, threshold: float) -> np.ndarray:
     """Each row's nearest reference row within ``threshold``, or -1."""
-    (distinct, kind), known = _distinct(pool, "X"), _distinct(reference, "reference")[0]
+    kind, distinct = kinds(fingerprints(pool))
+    known = kinds(fingerprints(reference, "reference"))[1]
     reference = reference.transformed(partial(like, other=pool.empty))
     light = _Light.on(pool, threshold)
-    tree = _tree(light.shadows(_view(reference, known)))
-    shadows = light.shadows(_view(pool, distinct))
+    tree = _tree(light.shadows(view_of(reference, known)))
+    shadows = light.shadows(view_of(pool, distinct))
     suspects, found = _suspects(tree, shadows, 1), np.full(len(distinct), -1)
     with progress(len(suspects), "Comparing", transient=True) as advance:
         for cut in batches(len(suspects), _BATCH):

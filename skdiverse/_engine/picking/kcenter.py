@@ -20,6 +20,7 @@ from skdiverse._engine.distances.nearest import nearest, tighten
 from skdiverse._engine.draws import draw_seed, highest, sample_positions, tie_keys
 from skdiverse._engine.jit import kernel
 from skdiverse._engine.pools.pool import Block, Pool
+from skdiverse._engine.pools.sources import sliced
 from skdiverse._engine.progress import Advance
 from skdiverse._engine.rows import (
     Rows,
@@ -35,7 +36,7 @@ _TILE = 4096
 _SMALL_JOB = 2**23  # multiplications, below which the whole pool is the shortlist
 _REGIONS = 64
 _REACH = 3  # regions in which a chosen row is tried
-_WORTH_REGIONS = 256  # chosen rows by the end
+_WORTH_REGIONS = 400  # chosen rows by the end
 
 
 class _Bounds(NamedTuple):
@@ -101,9 +102,9 @@ def farthest_first(
     # A longer shortlist saves passes over the pool, and narrow rows make it cheap.
     narrowness = np.clip(32 / pool.values_per_row, 1, 8)
     longest = int(narrowness * np.clip(3 * len(pool) ** 0.5, 512, 8192))
-    regions = None
-    if count + start.shape[0] >= _WORTH_REGIONS and len(pool) > 8 * longest:
-        regions = rough_regions(pool, _REGIONS, rng)
+    is_long = count + start.shape[0] >= _WORTH_REGIONS and len(pool) > 8 * longest
+    is_dense = isinstance(start, np.ndarray)  # single sparse distances cost more than they save
+    regions = rough_regions(pool, _REGIONS, rng) if is_long and is_dense else None
     chosen, states = _Chosen.none(pool, regions).extended(start), pool.split(eligible)
     floor, gap, n_above = least, 0.02, 0
     while count:
@@ -165,9 +166,13 @@ def _refresh(
     starts = np.searchsorted(regions, np.arange(_REGIONS + 1))
     targets = buffers(chosen.points.rows)
     for tile in block.batches(len(stale), max(_TILE, block.cached_rows // 4)):
-        rows, some = block.take(stale[tile]), _Bounds(*(known[stale[tile]] for known in state))
-        by_region = np.argsort(some.region.astype(np.uint8), kind="stable")  # for the cache
-        _try_nearby(buffers(rows), by_region, *some, targets, neighbours, starts, floor)
+        rows, some = (
+            block.take(sliced(stale[tile])),
+            _Bounds(*(known[stale[tile]] for known in state)),
+        )
+        if len(neighbours):
+            by_region = np.argsort(some.region.astype(np.uint8), kind="stable")  # for the cache
+            _try_nearby(buffers(rows), by_region, *some, targets, neighbours, starts, floor)
         _meet(chosen, floor, rows, some.squared, some.met)
         state.squared[stale[tile]], state.met[stale[tile]] = some.squared, some.met
         state.tried[stale[tile]] = some.tried

@@ -1,5 +1,6 @@
 """One reading of every row, which checks its values and tells identical rows from distinct ones."""
 
+from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from skdiverse._engine.rows import Rows, batches, buffers, dense
 from skdiverse._engine.threads import parallel_map
 
 _LARGEST = 1e150  # beyond this, squared distances overflow float64
+_LOW_BITS = 2**20 - 1
 _PART_VALUES = 2**21
 _UNWATCHED_VALUES = 2**28  # read too soon to need a progress bar
 
@@ -56,24 +58,46 @@ def _are_plainly_finite(values: np.ndarray) -> bool:
     return float(np.vdot(values, values)) <= _LARGEST**2
 
 
+def kinds(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct integer keys in order of appearance: each row's, and each one's first."""
+    leaders = np.arange(len(keys))
+    positions, least = _least_of_repeats(keys, lambda positions: positions)
+    if not len(positions):
+        return leaders, leaders
+    is_first = np.ones(len(keys), bool)
+    leaders[positions], is_first[positions] = least, least == positions
+    return (np.cumsum(is_first) - 1)[leaders], np.flatnonzero(is_first)
+
+
 def one_of_each(prints: np.ndarray, among: np.ndarray, salt: int) -> np.ndarray:
     """Narrow the mask ``among`` to one row, at random, of each set of identical rows."""
-    ordered = prints[among]
+    positions, least = _least_of_repeats(prints, partial(tie_keys, salt=salt), among)
+    if not len(positions):
+        return among
+    distinct = among.copy()
+    distinct[positions] = tie_keys(positions, salt) == least
+    return distinct
+
+
+def _least_of_repeats(
+    keys: np.ndarray, rank: Callable[[np.ndarray], np.ndarray], among: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions that include all with a repeated key, and the least ``rank`` of each one's key."""
+    ordered = keys.copy() if among is None else keys[among]
     ordered.sort()
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(repeated):
-        return among
-    # A table of the hashes' low bits rules out most rows, so that only a few are sorted again.
-    table = np.zeros(2**20, bool)
-    table[repeated % 2**20] = True
-    positions = np.flatnonzero(among & table[prints & np.uint64(2**20 - 1)])
-    positions = positions[np.argsort(prints[positions])]
-    ordered, keys = prints[positions], tie_keys(positions, salt)
+        return repeated, repeated
+    # A table of the keys' low bits rules out most rows, so that only a few are sorted again.
+    table = np.zeros(_LOW_BITS + 1, bool)
+    table[repeated & _LOW_BITS] = True
+    is_suspect = table[keys & _LOW_BITS]
+    positions = np.flatnonzero(is_suspect if among is None else is_suspect & among)
+    positions = positions[np.argsort(keys[positions])]
+    ordered = keys[positions]
     starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
-    lowest = np.repeat(np.minimum.reduceat(keys, starts), np.diff(starts, append=len(keys)))
-    distinct = among.copy()
-    distinct[positions[keys != lowest]] = False
-    return distinct
+    least = np.minimum.reduceat(rank(positions), starts)
+    return positions, np.repeat(least, np.diff(starts, append=len(positions)))
 
 
 def _describe(row: np.ndarray, position: int, name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from skdiverse._engine.parameters import check_choice
-from skdiverse._engine.pools.sources import BlockFunction, Source, Where, as_source, count
+from skdiverse._engine.pools.sources import BlockFunction, Source, Where, as_source, count, sliced
 from skdiverse._engine.progress import progress
 from skdiverse._engine.rows import Rows, as_rows, batches, dense, stack, unit_length
 
@@ -289,6 +289,11 @@ def _read_block(block: Block) -> Rows:
 
 def _stateless(function: Callable[..., Any], block: Block, slices: tuple) -> tuple[None, Any]:
     return None, function(block, *slices)
+
+
+def view_of(pool: Pool, ascending: np.ndarray) -> Pool:
+    """``pool[ascending]``, as a slice if it can be, since slices are read with no gathering."""
+    return pool[sliced(ascending)]
 
 
 def as_pool(X: Any, name: str = "X") -> Pool:

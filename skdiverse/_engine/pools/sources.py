@@ -27,6 +27,13 @@ def count(where: Where) -> int:
     return len(where) if isinstance(where, np.ndarray) else where.stop - where.start
 
 
+def sliced(ascending: np.ndarray) -> Where:
+    """Distinct positions as a slice, if they are consecutive."""
+    if len(ascending) and ascending[-1] - ascending[0] + 1 == len(ascending):
+        return slice(int(ascending[0]), int(ascending[-1]) + 1)
+    return ascending
+
+
 class Table(Protocol):
     """Metadata, with a line for each row of a source."""
 
