@@ -20,21 +20,22 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from skdiverse._engine.parameters import check_choice, check_mask
+from skdiverse._engine.clustering.partition import Stimuli, find_stimuli
+from skdiverse._engine.parameters import check_choice, check_labels, check_mask
 from skdiverse._engine.pools.containers import (
     check_aligned,
     indexable,
+    n_rows_of,
     pooled,
     read_rows,
-    take_rows,
 )
 from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import Pool, as_pool
-from skdiverse._engine.rows import batches, stack
 from skdiverse._engine.threads import threads
-from skdiverse.compose._checks import clone_selector
+from skdiverse.compose._batches import Params, in_batches, params_for
+from skdiverse.compose._checks import check_features, clone_selector
 from skdiverse.compose._transformed import TransformedSelector
-from skdiverse.compose._trials import Trials, is_per_row
+from skdiverse.compose._trials import fit_on_stimuli
 from skdiverse.selection import SubsetSelector
 
 _ROUTED = (
@@ -47,9 +48,6 @@ _ROUTED = (
     "inverse_transform",
     "score",
 )
-_BATCH_VALUES = 2**22  # of a pool, handed to the estimator at once
-
-Params = dict[str, Any]
 
 
 def _if_estimator_has(method: str) -> Any:
@@ -77,8 +75,8 @@ class SubsetEstimator(MetaEstimatorMixin, BaseEstimator):
     selector : SubsetSelector
     estimator : estimator
     select_on : {"X", "y"}, default="X"
-        Which array holds the stimulus features. In decoding it is ``y``, and the selector is
-        fitted as ``fit(y, X)``.
+        Which array holds the stimulus features. In decoding it is ``y``, with a row for each
+        trial, and the selector is fitted as ``fit(y, X)``.
 
     Attributes
     ----------
@@ -133,34 +131,35 @@ class SubsetEstimator(MetaEstimatorMixin, BaseEstimator):
         is_decoding = check_choice(self.select_on, "select_on", ("X", "y")) == "y"
         if is_decoding and y is None:
             raise ValueError("select_on='y' requires y to be passed, but the target y is None.")
+        if is_decoding and not isinstance(selector, TransformedSelector):  # which may take texts
+            check_features(y, "y", "select_on")
         check_aligned(X, y)
         for_selector, for_estimator = self._split(params, groups)
-        stimuli, responses = (y, X) if is_decoding else (X, y)
-        trials = self._trials(selector, indexable(stimuli), groups)
-        trials.fit(selector, stimuli, responses, **for_selector)
-        mask = selector.mask_[trials.stimulus]
+        features, responses = (y, X) if is_decoding else (X, y)
+        stimuli = self._stimuli(selector, indexable(features), groups)
+        fit_on_stimuli(selector, stimuli, features, responses, **for_selector)
+        mask = selector.mask_[stimuli.of_row]
         mask &= ~check_mask(for_selector.get("exclude"), "exclude", len(mask))
         rows = np.flatnonzero(mask)
         estimator.fit(
             read_rows(X, rows),
             None if y is None else read_rows(y, rows),
-            **_cut(for_estimator, rows, len(mask)),
+            **params_for(rows, len(mask), for_estimator),
         )
         self.selector_, self.estimator_, self.indices_, self.mask_ = selector, estimator, rows, mask
         return self
 
-    def _trials(self, selector: SubsetSelector, stimuli: Any, groups: Any) -> Trials:
-        with threads(selector.n_jobs):
-            try:
-                return Trials.of(stimuli, groups, self.select_on)
-            except ValueError:
-                if groups is not None or not isinstance(selector, TransformedSelector):
-                    raise
-        # A transformer may take texts or missing values, which no pool holds.
-        is_iterable = isinstance(stimuli, list | tuple) or sparse.issparse(stimuli)
-        rows = stimuli if is_iterable else np.asarray(stimuli)
-        keys = (row if isinstance(row, str) else joblib.hash(row) for row in rows)
-        return Trials.of(stimuli, np.fromiter(keys, object))
+    def _stimuli(self, selector: SubsetSelector, features: Any, groups: Any) -> Stimuli:
+        """Rows with one label in ``groups`` or, without it, identical rows."""
+        if groups is None:
+            with threads(selector.n_jobs):
+                try:
+                    return find_stimuli(as_pool(features, self.select_on), name=self.select_on)
+                except ValueError:
+                    if not isinstance(selector, TransformedSelector):
+                        raise
+            groups = _keys_of(features)
+        return Stimuli.from_keys(check_labels(groups, "groups", n_rows_of(features))[1])
 
     def _split(self, params: Params, groups: Any) -> tuple[Params, Params]:
         """The arguments for the selector's ``fit``, and those for the estimator's."""
@@ -181,15 +180,13 @@ class SubsetEstimator(MetaEstimatorMixin, BaseEstimator):
         return params
 
     def _call(self, method: str, X: Any, params: Params) -> Any:
-        """Call the estimator; on a pool, a batch at a time, since it would read one whole."""
         function, X = getattr(self.estimator_, method), pooled(X)
         refuses_nan = self.select_on == "X" and not isinstance(self.selector, TransformedSelector)
         if refuses_nan and get_tags(self.estimator_).input_tags.allow_nan:
             check_finite(as_pool(X))  # as in fit
-        if not isinstance(X, Pool) or not len(X):
-            return function(X, **params)
-        cuts = batches(len(X), max(_BATCH_VALUES // X.values_per_row, 1))
-        return _joined([function(X[cut].load(), **_cut(params, cut, len(X))) for cut in cuts])
+        if isinstance(X, Pool) and len(X):
+            return in_batches(function, X, params)
+        return function(X, **params)
 
     predict = _forwarded("predict")
     predict_proba = _forwarded("predict_proba")
@@ -274,24 +271,8 @@ class SubsetEstimator(MetaEstimatorMixin, BaseEstimator):
         return tags
 
 
-def _cut(params: Params, rows: Any, n_rows: int) -> Params:
-    return {
-        name: take_rows(value, rows) if is_per_row(value, n_rows) else value
-        for name, value in params.items()
-    }
-
-
-def _joined(parts: list[Any]) -> Any:
-    """One result from those of consecutive batches."""
-    first = parts[0]
-    if isinstance(first, tuple | list):  # as of return_std=True, or of several outputs
-        return type(first)(_joined(list(column)) for column in zip(*parts, strict=True))
-    if hasattr(first, "iloc"):
-        import pandas
-
-        return pandas.concat(parts, ignore_index=True)
-    if hasattr(first, "vstack"):
-        import polars
-
-        return polars.concat(parts)
-    return np.concatenate(parts) if isinstance(first, np.ndarray) else stack(parts)
+def _keys_of(features: Any) -> np.ndarray:
+    """Equal for equal rows of texts or of missing values, which no pool holds."""
+    is_iterable = isinstance(features, list | tuple) or sparse.issparse(features)
+    rows = features if is_iterable else np.asarray(features)
+    return np.fromiter((row if isinstance(row, str) else joblib.hash(row) for row in rows), object)

@@ -19,7 +19,7 @@ from skdiverse._engine.pools.containers import (
     take_rows,
 )
 from skdiverse._engine.pools.pool import Pool
-from skdiverse.compose._checks import clone_selector
+from skdiverse.compose._checks import clone_selector, shape_of
 from skdiverse.selection import Request, SubsetSelector
 
 _COMMON = ("n_select", "random_state", "n_jobs", "verbose")
@@ -166,7 +166,7 @@ def _checked_reference(reference: Any, X: Any) -> Any:
         return None
     if not hasattr(X, "shape"):  # the rows of a list may differ in length
         return reference
-    given, wanted = (np.shape(take_rows(rows, np.zeros(1, int)))[1:] for rows in (reference, X))
+    given, wanted = shape_of(reference)[1:], X.shape[1:]
     if given != wanted:
         raise ValueError(
             f"The rows of reference have shape {given}, but those of X have {wanted}. "

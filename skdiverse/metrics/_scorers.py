@@ -55,12 +55,12 @@ class CoverageScorer:
     ----------
     method : {"cluster", "subspace", "neg_radius"}, default="cluster"
         `cluster_coverage`, `subspace_coverage`, or minus the `coverage_radius`.
-    random_state : int, default=0
-        Seeds the clustering, so that all candidates meet the same clusters.
     n_clusters : int or "auto", default="auto"
         Clusters of the held-out rows. Raise it if every candidate scores 1.
     metric : {"euclidean", "cosine"}, default="euclidean"
         The space in which every candidate is scored, whatever its own ``metric`` is.
+    random_state : int, default=0
+        Seeds the clustering, so that all candidates meet the same clusters.
 
     Examples
     --------
@@ -74,10 +74,10 @@ class CoverageScorer:
     """
 
     method: str = "cluster"
-    random_state: int = 0
     _: KW_ONLY
     n_clusters: int | str = "auto"
     metric: str = "euclidean"
+    random_state: int = 0
 
     def __post_init__(self) -> None:
         # A search would turn a later error into NaN scores.

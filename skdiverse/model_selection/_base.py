@@ -7,8 +7,8 @@ from sklearn.model_selection import BaseCrossValidator
 
 from skdiverse._engine.draws import Seed, draw_seed, generator
 from skdiverse._engine.parameters import check_choice
-from skdiverse._engine.pools.containers import n_rows_of
-from skdiverse._engine.pools.pool import Pool, as_pool
+from skdiverse._engine.pools.pool import Pool
+from skdiverse.model_selection._stimuli import features_and_responses
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -28,24 +28,9 @@ class StimulusSplitter(BaseCrossValidator):
     def _rng(self) -> np.random.Generator:
         return generator(self.random_state if is_seed(self.random_state) else self._drawn_seed)
 
-    def _features(self, X: Any, y: Any) -> Pool:
-        return stimulus_features(X, y, self.split_on, "split_on")
+    def _features_and_responses(self, X: Any, y: Any) -> tuple[Pool, Any]:
+        return features_and_responses(X, y, self.split_on, "split_on")
 
 
 def is_seed(random_state: Any) -> bool:
     return isinstance(random_state, int | np.integer)
-
-
-def stimulus_features(X: Any, y: Any, which: str, parameter: str) -> Pool:
-    """``X`` or ``y`` as a pool, once the two are known to line up."""
-    check_choice(which, parameter, ("X", "y"))
-    if X is not None and y is not None and n_rows_of(X) != n_rows_of(y):
-        raise ValueError(f"X has {n_rows_of(X)} rows, but y has {n_rows_of(y)}.")
-    features = X if which == "X" else y
-    if features is None or len(getattr(features, "shape", (0, 0))) != 2:
-        given = "None" if features is None else f"of shape {features.shape}"
-        raise ValueError(
-            f"With {parameter}={which!r}, {which} must hold a row of features for each stimulus, "
-            f"but it is {given}."
-        )
-    return as_pool(features, which)

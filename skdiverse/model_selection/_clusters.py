@@ -21,6 +21,7 @@ from skdiverse._engine.parameters import check_choice, check_count
 from skdiverse._engine.rows import Rows, unit_length
 from skdiverse._engine.threads import threads
 from skdiverse.model_selection._base import Split, StimulusSplitter
+from skdiverse.model_selection._stimuli import joined_by_copies
 
 
 class Partition(NamedTuple):
@@ -61,9 +62,10 @@ class ClusterSplitter(StimulusSplitter):
         return Bunch(labels=cluster[stimuli.of_row], fold=fold[stimuli.of_row], centers=centroids)
 
     def _partition(self, X: Any, y: Any, groups: Any, rng: np.random.Generator) -> Partition:
-        pool = self._features(X, y).under(self.metric)
+        features, responses = self._features_and_responses(X, y)
+        pool = features.under(self.metric)
         with threads(self.n_jobs):
-            stimuli = find_stimuli(pool, groups, self.split_on)
+            stimuli = joined_by_copies(find_stimuli(pool, groups, self.split_on), responses)
             cluster, centroids = cluster_stimuli(
                 pool, stimuli, self.n_clusters, self.get_n_splits(), rng
             )
@@ -135,10 +137,11 @@ class ClusterKFold(ClusterSplitter):
         Parameters
         ----------
         X, y : array-like, sparse matrix or Pool
-            Only the one that ``split_on`` names is read.
+            The one that ``split_on`` names is clustered, and its identical rows stay on one side.
+            So do identical rows of the other, unless it holds labels: a single column, at most
+            20 distinct rows, indicators, or under 16 columns of ratings or whole numbers.
         groups : array-like of shape (n_samples,), default=None
-            The stimulus of each row. Rows with one label stay on one side, as identical rows
-            always do.
+            The stimulus of each row. Rows with one label stay on one side too.
         """
         stimuli, _, fold, _ = self._partition(X, y, groups, self._rng())
         for held_out in range(self.n_splits):

@@ -11,6 +11,7 @@ from skdiverse._engine.draws import Seed, generator, sample_positions
 from skdiverse._engine.parameters import check_choice, check_count
 from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.threads import threads
+from skdiverse.metrics._inputs import positions_of
 from skdiverse.metrics._mmd import mmd
 from skdiverse.model_selection._directions import centred_directions
 
@@ -144,13 +145,9 @@ def diagnose_split(
 
 
 def _positions(side: Any, name: str, n_rows: int) -> np.ndarray:
-    side = np.asarray(side)
-    side = np.flatnonzero(side) if side.dtype == bool and side.shape == (n_rows,) else side
-    if not side.size:
-        raise ValueError(f"{name} holds no rows.")
-    if side.ndim != 1 or side.dtype.kind not in "iu" or not 0 <= side.min() <= side.max() < n_rows:
-        raise ValueError(f"{name} must be positions from 0 to {n_rows - 1}, or a mask over X.")
-    return np.unique(side).astype(np.intp)
+    if (positions := positions_of(side, n_rows, name)) is None:
+        raise ValueError(f"{name} must be positions in X, or a mask over its rows.")
+    return np.unique(positions)
 
 
 def _nearest_training_rows(

@@ -12,9 +12,8 @@ from skdiverse._engine.clustering.partition import count_of
 from skdiverse._engine.draws import Seed, draw_seed, generator
 from skdiverse._engine.parameters import check_count
 from skdiverse.model_selection._clusters import LeaveClusterGroupOut, other_groups
-from skdiverse.model_selection._experiment import Experiment, repeats_of, run
+from skdiverse.model_selection._experiment import PUBLISHED_SIZE, Experiment, repeats_of, run
 from skdiverse.model_selection._score_curve import ScoreCurve
-from skdiverse.model_selection._selection_curve import PUBLISHED_SIZE
 from skdiverse.selection import SubsetSelector
 
 
@@ -81,9 +80,8 @@ def diversity_curve(
         train_size = selector.n_select
     experiment = Experiment.of(estimator, X, y, scoring, groups, stimulus, strata)
     rng = generator(random_state)
-    seed = None if random_state is None else draw_seed(rng)
     cv = LeaveClusterGroupOut(int(cv)) if isinstance(cv, Integral) else cv
-    cv = experiment.splitter(cv, seed)
+    cv = experiment.splitter(cv, random_state, rng)
     if isinstance(cv, LeaveClusterGroupOut):  # a copy; the groups are needed whole
         train_size = cv.train_size if train_size is None else train_size
         test_size = test_size if cv.test_size is None else cv.test_size

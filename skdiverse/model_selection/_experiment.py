@@ -15,17 +15,20 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from skdiverse._engine.clustering.partition import Stimuli, count_of, find_stimuli, view_of
-from skdiverse._engine.draws import draw_seed, sample_positions
+from skdiverse._engine.clustering.partition import Stimuli, count_of, find_stimuli
+from skdiverse._engine.draws import Seed, draw_seed, sample_positions
 from skdiverse._engine.parameters import check_labels
-from skdiverse._engine.pools.containers import indexable, n_rows_of, pooled, read_rows, take_rows
-from skdiverse._engine.pools.pool import Pool, as_pool
+from skdiverse._engine.pools.containers import indexable, n_rows_of, pooled, read_rows
+from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.progress import progress, verbosity
 from skdiverse._engine.threads import threads
 from skdiverse.compose import TransformedSelector
-from skdiverse.compose._trials import Trials
-from skdiverse.model_selection._base import StimulusSplitter, is_seed, stimulus_features
+from skdiverse.compose._trials import fit_on_stimuli, unread_rows
+from skdiverse.model_selection._base import StimulusSplitter, is_seed
+from skdiverse.model_selection._stimuli import features_and_responses, joined_by_copies
 from skdiverse.selection import StratifiedSelector, SubsetSelector
+
+PUBLISHED_SIZE = 6000  #: stimuli that Roth and Hebart train on
 
 Examples = tuple[Any, Any]  #: some rows of X and of y, in memory
 
@@ -53,17 +56,22 @@ class Experiment:
         if isinstance(scoring, list | tuple | set | dict):
             raise ValueError("A curve follows one score, so scoring must be a name or a scorer.")
         X, y = indexable(pooled(X)), indexable(pooled(y))
-        features = stimulus_features(X, y, stimulus, "stimulus")
+        features, responses = features_and_responses(X, y, stimulus, "stimulus")
         if strata is not None:
             names, codes = check_labels(strata, "strata", len(features))
             strata = names[codes]
         with threads():
-            stimuli = find_stimuli(features, groups, stimulus)
+            stimuli = joined_by_copies(find_stimuli(features, groups, stimulus), responses)
         scorer = check_scoring(estimator, scoring)
         return cls(estimator, scorer, X, y, groups, stimulus, features, stimuli, strata)
 
-    def splitter(self, cv: Any, seed: int | None) -> Any:
+    @property
+    def responses(self) -> Any:
+        return self.y if self.stimulus == "X" else self.X
+
+    def splitter(self, cv: Any, random_state: Seed, rng: np.random.Generator) -> Any:
         """A copy of one of our splitters that looks at the stimuli. Any other ``cv`` as it is."""
+        seed = None if random_state is None else draw_seed(rng)
         if cv is None or isinstance(cv, type):  # check_cv would make None a plain KFold
             raise ValueError(f"cv must be a number, a splitter or a list of splits, not {cv!r}.")
         if isinstance(cv, list | tuple) and any(len(split) != 2 for split in cv):
@@ -123,9 +131,9 @@ class Experiment:
     ) -> Iterator[np.ndarray]:
         """Rows to train on, for each ascending size. The selector is shown training rows alone."""
         rows = np.flatnonzero(train)
-        trials = Trials(Stimuli.from_keys(self.stimuli.of_row[rows]).of_row)
-        features, responses = (self.X, self.y) if self.stimulus == "X" else (self.y, self.X)
-        features, responses = _unread(features, rows), _unread(responses, rows)
+        stimuli = Stimuli.from_keys(self.stimuli.of_row[rows])
+        features = unread_rows(self.X if self.stimulus == "X" else self.y, rows)
+        responses = unread_rows(self.responses, rows)
         strata = self.strata if _is_stratified(selector) else None
         extra = {} if strata is None else {"strata": strata[rows]}
         fitted = None
@@ -133,10 +141,10 @@ class Experiment:
             if fitted is None or not selector._is_nested:
                 n_select = int(sizes[-1] if selector._is_nested else size)
                 sized = clone(selector).set_params(n_select=n_select)
-                fitted = trials.fit(sized, features, responses, **extra)
+                fitted = fit_on_stimuli(sized, stimuli, features, responses, **extra)
             if isinstance(fitted, StratifiedSelector):  # its clustering serves the other sizes
-                extra = {"strata": fitted.strata_[trials.stimulus]}
-            yield rows[trials.rows(fitted.order_[:size])]
+                extra = {"strata": fitted.strata_[stimuli.of_row]}
+            yield rows[stimuli.rows(fitted.order_[:size])]
 
     def examples(self, rows: np.ndarray) -> Examples:
         return read_rows(self.X, rows), read_rows(self.y, rows)
@@ -159,14 +167,6 @@ def _is_stratified(selector: SubsetSelector) -> bool:
     if isinstance(selector, TransformedSelector):
         return _is_stratified(selector.selector)
     return isinstance(selector, StratifiedSelector)
-
-
-def _unread(container: Any, rows: np.ndarray) -> Any:
-    """Some rows; of an array of numbers or a pool, without a copy."""
-    is_plain = isinstance(container, np.ndarray) and container.ndim == 2
-    if isinstance(container, Pool) or (is_plain and container.dtype.kind in "biuf"):
-        return view_of(as_pool(container), rows)
-    return take_rows(container, rows)
 
 
 def repeats_of(

@@ -12,8 +12,14 @@ from skdiverse._engine.pools.containers import indexable, pooled, read_rows
 from skdiverse._engine.pools.space import check_same_space
 from skdiverse._engine.rows import batches
 from skdiverse._engine.threads import threads
-from skdiverse.model_selection._base import stimulus_features
+from skdiverse.compose._checks import shape_of
+from skdiverse.metrics._inputs import positions_of
 from skdiverse.model_selection._experiment import Examples, Experiment
+from skdiverse.model_selection._stimuli import (
+    copied_rows,
+    features_and_responses,
+    joined_by_copies,
+)
 
 
 @dataclass(frozen=True)
@@ -31,16 +37,11 @@ class FixedSet:
         if isinstance(given, tuple | list) and len(given) == 2 and not np.isscalar(given[0]):
             return cls._from_outside(given[0], given[1], name, experiment)
         stimuli, n_rows = experiment.stimuli, len(experiment.features)
-        chosen: np.ndarray = np.asarray(given) if hasattr(given, "__len__") else np.empty(0)
-        if chosen.dtype == bool and chosen.shape == (n_rows,):
-            chosen = np.flatnonzero(chosen)
-        if chosen.ndim != 1 or chosen.dtype.kind not in "iu":
+        if (chosen := positions_of(given, n_rows, repr(name))) is None:
             raise ValueError(
                 f"{name!r} must be a selector, positions in X, a mask of its {n_rows} rows, or a "
                 "tuple (X, y) of stimuli and responses from elsewhere."
             )
-        if len(outside := chosen[(chosen < 0) | (chosen >= n_rows)]):
-            raise ValueError(f"{name!r} names row {outside[0]}, but X has {n_rows} rows.")
         rows = stimuli.rows(stimuli.of_row[chosen])
         return cls(experiment.X, experiment.y, rows, stimuli.of_row[rows], anchor=rows)
 
@@ -49,19 +50,22 @@ class FixedSet:
         if X is None or y is None:
             raise ValueError(f"{name!r} needs both X and y, since the estimator is fitted on them.")
         X, y, pool = indexable(pooled(X)), indexable(pooled(y)), experiment.features
-        features = stimulus_features(X, y, experiment.stimulus, "stimulus")
+        features, responses = features_and_responses(X, y, experiment.stimulus, "stimulus")
         check_same_space(features.attrs, features.shape[1], repr(name), pool)
-        own, wanted = (y, experiment.y) if experiment.stimulus == "X" else (X, experiment.X)
-        if _row_shape(own) != _row_shape(wanted):
+        own, wanted = shape_of(responses)[1:], shape_of(experiment.responses)[1:]
+        if own != wanted:
             raise ValueError(
-                f"A response in {name!r} has shape {_row_shape(own)}, but one in the pool has "
-                f"{_row_shape(wanted)}. Both must be measured in the same voxels or channels."
+                f"A response in {name!r} has shape {own}, but one in the pool has {wanted}. Both "
+                "must be measured in the same voxels or channels."
             )
         with threads():
-            stimuli = find_stimuli(features, name=repr(name))
+            stimuli = joined_by_copies(find_stimuli(features, name=repr(name)), responses)
             parts = (stimuli.first[cut] for cut in batches(len(stimuli.first), 16384))
             nearest = np.concatenate([k_nearest(pool, features.take(p), 1)[0][:, 0] for p in parts])
-        return cls(X, y, np.arange(len(features)), stimuli.of_row, nearest[stimuli.of_row])
+            anchor = nearest[stimuli.of_row]
+            if (copied := copied_rows(responses, experiment.responses)) is not None:
+                anchor = np.where(copied >= 0, copied, anchor)
+        return cls(X, y, np.arange(len(features)), stimuli.of_row, anchor)
 
     def usable(self, train: np.ndarray) -> np.ndarray:
         """Its stimuli on the training side of a split."""
@@ -74,7 +78,3 @@ class FixedSet:
             if size <= len(order):
                 rows = self.rows[np.isin(self.stimulus, order[:size]) & train[self.anchor]]
                 yield read_rows(self.X, rows), read_rows(self.y, rows)
-
-
-def _row_shape(container: Any) -> tuple[int, ...]:
-    return np.shape(read_rows(container, np.zeros(1, int)))[1:]

@@ -16,6 +16,7 @@ from skdiverse._engine.threads import parallel_map, threads
 from skdiverse.model_selection._base import Split, StimulusSplitter
 from skdiverse.model_selection._directions import Directions
 from skdiverse.model_selection._matching import closest_to_zero
+from skdiverse.model_selection._stimuli import joined_by_copies
 
 MAX_ROWS = 250_000
 _MAX_SPARSE_VALUES = 2**28
@@ -93,11 +94,11 @@ class IsolationSplit(StimulusSplitter):
               and the split's MMD² as a multiple of the mean MMD² of random splits.
             - ``percentiles``, ``mmd_ratios``: ndarray. The same for every split that was tried.
         """
-        pool, rng = self._features(X, y), self._rng()
+        (pool, responses), rng = self._features_and_responses(X, y), self._rng()
         widths = self._widths(pool.shape[1])
         with threads(self.n_jobs):
             identical = self._identical_rows(pool)
-            stimuli = identical.joined_by(groups)
+            stimuli = joined_by_copies(identical.joined_by(groups), responses)
             n_stimuli = len(stimuli.first)
             n_test = count_of(self.test_size, "test_size", n_stimuli)
             if n_test >= n_stimuli:

@@ -12,12 +12,10 @@ from skdiverse._engine.clustering.partition import count_of
 from skdiverse._engine.draws import Seed, draw_seed, generator
 from skdiverse._engine.parameters import check_count
 from skdiverse.model_selection._clusters import ClusterKFold, LeaveClusterGroupOut
-from skdiverse.model_selection._experiment import Experiment, repeats_of, run
+from skdiverse.model_selection._experiment import PUBLISHED_SIZE, Experiment, repeats_of, run
 from skdiverse.model_selection._fixed_set import FixedSet
 from skdiverse.model_selection._score_curve import ScoreCurve
 from skdiverse.selection import SubsetSelector
-
-PUBLISHED_SIZE = 6000
 
 
 @dataclass
@@ -76,7 +74,8 @@ def selection_curve(
     scoring : str, callable or None, default=None
         As in `sklearn.model_selection.cross_val_score`.
     groups : array-like of shape (n_samples,), default=None
-        The stimulus of each row. Identical rows are one stimulus in any case.
+        The stimulus of each row. Identical rows of features, in ``X`` or in ``y``, are one
+        stimulus in any case: see `ClusterKFold.split`.
     stimulus : {"X", "y"}, default="X"
         Which array holds the features of the stimuli: "X" in encoding, "y" in decoding. The
         selectors look at it, and so does ``cv`` if it is one of this package's.
@@ -121,8 +120,8 @@ def selection_curve(
     most = n_stimuli = len(experiment.stimuli.first)
     counts = None if sizes is None else _counts(sizes, n_stimuli)
     rng = generator(random_state)
-    seed = None if random_state is None else draw_seed(rng)
-    splitter = experiment.splitter(ClusterKFold(int(cv)) if isinstance(cv, Integral) else cv, seed)
+    cv = ClusterKFold(int(cv)) if isinstance(cv, Integral) else cv
+    splitter = experiment.splitter(cv, random_state, rng)
     if isinstance(splitter, LeaveClusterGroupOut) and splitter.train_size is not None:
         # Its random draw would leave the strategies no choice, and thin out a fixed set.
         most, splitter.train_size = count_of(splitter.train_size, "train_size", n_stimuli), None

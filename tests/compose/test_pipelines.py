@@ -139,11 +139,11 @@ def test_pitfall_decoding_selects_and_splits_on_y(data):
     stimulus = np.tile(np.arange(50), 4)
     features = data[0][stimulus]
     brain = features + 3 * np.random.default_rng(1).normal(size=features.shape)
-    for side, keeps_trials_together in (("X", False), ("y", True)):
+    for side in "Xy":
         train, test = next(ClusterKFold(2, split_on=side, random_state=0).split(brain, features))
-        assert set(stimulus[train]).isdisjoint(stimulus[test]) == keeps_trials_together
+        assert set(stimulus[train]).isdisjoint(stimulus[test])
         model = SubsetEstimator(k_center(10), Ridge(), select_on=side).fit(brain, features)
-        assert len(model.indices_) == (40 if keeps_trials_together else 10)
+        assert len(model.indices_) == (40 if side == "y" else 10)
 
 
 @pytest.mark.parametrize(("n_reference", "is_sliced"), [(200, True), (199, False)])

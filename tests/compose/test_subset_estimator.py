@@ -199,6 +199,15 @@ def test_errors_name_their_cause(data, model, lengths, message):
         model.fit(data[0][: lengths[0]], data[1][: lengths[1]])
 
 
+@pytest.mark.parametrize("form", [np.asarray, list, pd.Series])
+def test_selecting_on_a_flat_y_names_the_cause_and_a_cure_that_works(data, form):
+    X, y = data
+    model = SubsetEstimator(k_center(5), Ridge(), select_on="y")
+    with pytest.raises(ValueError, match=r"select_on='y'.*\(200,\).*np.reshape\(y, \(-1, 1\)\)"):
+        model.fit(X, form(y))
+    assert model.fit(X, np.reshape(form(y), (-1, 1))).mask_[[y.argmin(), y.argmax()]].all()
+
+
 def test_a_pool_is_never_read_whole(watched):
     pool, source, X = watched
     y = X[:, 0] + X[:, 1]

@@ -73,10 +73,10 @@ class Memoriser(BaseEstimator):
         return self.report(self.X_)
 
 
-@pytest.mark.parametrize("stimulus", ["X", "y"])
+@pytest.mark.parametrize(("features", "stimulus"), ["XX", "yy", "yX"])
 @pytest.mark.parametrize("cv", [ClusterKFold(3), LeaveClusterGroupOut(4), KFold(3)])
 @pytest.mark.parametrize("curve", ["selection", "diversity"])
-def test_no_selector_or_fitted_step_sees_a_held_out_row(curve, cv, stimulus):
+def test_no_selector_or_fitted_step_sees_a_held_out_row(curve, cv, features, stimulus):
     n_checked = []
 
     def check_and_forget(model, X_test, y_test):
@@ -87,11 +87,12 @@ def test_no_selector_or_fitted_step_sees_a_held_out_row(curve, cv, stimulus):
         return 0
 
     Spy.log.clear()
-    data = (TRIALS, TRIAL_Y) if stimulus == "X" else (TRIAL_Y, TRIALS)
+    data = (TRIALS, TRIAL_Y) if features == "X" else (TRIAL_Y, TRIALS)
     model, selector = make_pipeline(Spy(), Ridge()), TransformedSelector(Spy(), SpySelector(20))
     options = {"cv": cv, "scoring": check_and_forget, "stimulus": stimulus, **ONCE}
     if curve == "selection":
-        outside = (data[0][::2].copy(), data[1][::2].copy())
+        again = TRIALS[::2].astype(float), make_responses(TRIALS[::2], n_targets=3, random_state=2)
+        outside = again if features == "X" else again[::-1]
         strategies = {"selector": selector, "inside": np.arange(400), "outside": outside}
         selection_curve(strategies, model, *data, [20], **options)
     else:

@@ -50,7 +50,7 @@ def test_a_leak_is_counted_and_the_random_splits_have_none():
 
 @pytest.mark.parametrize(
     ("test", "message"),
-    [([], "test holds no rows"), ([400], "from 0 to 399"), ([0.5], "positions"), ([0], "one stim")],
+    [([], "test has no rows"), ([400], "rows 0 to 399"), ([0.5], "positions"), ([0], "one stim")],
 )
 def test_bad_sides(test, message):
     with pytest.raises(ValueError, match=message):

@@ -9,6 +9,7 @@ import pytest
 import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, cross_validate
 
@@ -52,6 +53,47 @@ def test_no_row_group_or_copy_is_on_both_sides(splitter, pool, seed, grouped, sp
         assert sorted([*train, *test]) == list(range(n_rows))
         assert not set(kind[train]) & set(kind[test])
         assert not grouped or not set(groups[train]) & set(groups[test])
+
+
+RNG = np.random.default_rng(0)
+SHOWN = RNG.permutation(GROUPS)
+FEATURES = {
+    "embeddings": RNG.normal(size=(80, 9)).astype(np.float16)[SHOWN],
+    "two coordinates": RNG.random((80, 2))[SHOWN].tolist(),
+    "a table with gaps": pd.DataFrame(np.where(np.eye(80, 5), np.nan, Y[:80, :5])[SHOWN]),
+    "pixels": RNG.integers(17, size=(80, 8, 8))[SHOWN],
+    "word weights": sparse.csr_array((RNG.random((80, 500)) - 0.95).clip(0)[SHOWN]),
+    "a pool": load_pool(Y[SHOWN]),
+}
+LABELS = {
+    "classes": SHOWN,
+    "one continuous column": Y[SHOWN, :1],
+    "names": np.column_stack([SHOWN, SHOWN]).astype(str).astype(object) + "th",
+    "lists of labels": [list(range(number % 3)) for number in SHOWN],
+    "one-hot": sparse.csr_array(np.eye(80)[SHOWN]),
+    "smoothed one-hot": 0.9 * np.eye(80)[SHOWN] + 0.1 / 80,
+    "multilabel": RNG.random((80, 30))[SHOWN] < 0.2,
+    "class and family": np.column_stack([SHOWN, SHOWN // 4]).astype(float),
+    "ratings": RNG.integers(9, size=(80, 3))[SHOWN] / 2,
+    "a vector for each of 20 classes": RNG.normal(size=(20, 50))[SHOWN % 20],
+    "unmeasured responses": np.where(SHOWN[:, None] < 30, np.nan, Y),
+    "silent responses": Y * (SHOWN[:, None] >= 30),
+}
+
+
+@each_splitter
+@pytest.mark.parametrize("kind", FEATURES)
+def test_decoding_does_not_leak_by_default(splitter, kind):
+    expected = listed(splitter(random_state=0).split(X, groups=SHOWN))
+    assert not any(set(SHOWN[train]) & set(SHOWN[test]) for train, test in expected)
+    assert listed(splitter(random_state=0).split(X, FEATURES[kind])) == expected
+    assert listed(splitter(split_on="y", random_state=0).split(FEATURES[kind], X)) == expected
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_equal_labels_do_not_make_one_stimulus(kind):
+    cv = ClusterKFold(random_state=0)
+    assert listed(cv.split(X, LABELS[kind])) == listed(cv.split(X))
 
 
 @each_splitter
@@ -119,10 +161,11 @@ def test_the_pool_is_not_copied(cv):
         ({}, (np.ones((50, 3)),), "1 distinct stimuli"),
         ({}, (X, Y, np.zeros(len(X))), "1 distinct stimuli"),
         ({}, (X, Y, GROUPS[1:]), "groups has shape"),
-        ({}, (X, Y[1:]), "X has 240 rows, but y has 239"),
+        ({}, (X, Y[1:]), "240 and 239"),
         ({}, (np.vstack([X, [np.nan] * 6]),), "Row 240 of X contains NaN"),
         ({"split_on": "y"}, (X,), "y must hold a row of features .* None"),
         ({"split_on": "y"}, (X, GROUPS), r"y must hold a row of features .* \(240,\)"),
+        ({"split_on": "y"}, (X, GROUPS.tolist()), r"shape \(240,\). Class labels will not do"),
         ({"split_on": "Y"}, (X,), "split_on must be 'X' or 'y'"),
     ],
 )
