@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from skdiverse.cli._options import add_jobs, add_seed, check_outputs
 from skdiverse.cli._pools import add_pool_options, opened_pool
 
 
@@ -28,10 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--images", metavar="COLUMN", help="the metadata column of image files (default: path)")
     add("--clusters", type=int, metavar="N", help="default: 1,000, or a tenth of a small pool")
     add("--min-count", type=int, default=1, metavar="N", help="rows that reach a cluster (1)")
-    add("--random", type=int, default=10, metavar="N", help="random sets to compare with (10)")
-    add("--max-rows", type=int, default=200_000, metavar="N", help="pool rows to measure (200,000)")
+    add("--random", type=int, default=199, metavar="N", help="random sets to compare with (199)")
+    add("--max-rows", type=int, default=10_000, metavar="N", help="pool rows to measure (10,000)")
     add("--metric", choices=("euclidean", "cosine"), default="euclidean")
-    add("--seed", type=int, default=0)
+    add_seed(parser)
+    add_jobs(parser)
     add_pool_options(parser)
 
 
@@ -40,16 +42,6 @@ def _named_path(text: str) -> tuple[str, str]:
     if not name or not path:
         raise argparse.ArgumentTypeError(f"expected NAME=FILE, such as nsd=nsd.npy, not {text!r}")
     return name, str(Path(path).expanduser())  # a shell leaves "~" alone after "="
-
-
-def _check_paths(args: argparse.Namespace) -> None:
-    if not args.picks and not args.set:
-        raise ValueError("Nothing to report on: give a file of picks, or --set NAME=EMBEDDINGS.")
-    inputs = [args.pool, args.metadata, *args.picks, *(path for _, path in args.set)]
-    taken = [path for path in inputs if path and Path(path).exists()]
-    for output in (args.output, args.gaps):
-        if output and Path(output).exists() and any(map(Path(output).samefile, taken)):
-            raise ValueError(f"{output} is an input. Write to another file.")
 
 
 def _read_sets(args: argparse.Namespace, n_rows: int) -> dict[str, Any]:
@@ -77,7 +69,10 @@ def _open_set(path: str, args: argparse.Namespace) -> Any:
 
 
 def run(args: argparse.Namespace) -> None:
-    _check_paths(args)
+    if not args.picks and not args.set:
+        raise ValueError("Nothing to report on: give a file of picks, or --set NAME=EMBEDDINGS.")
+    inputs = [args.pool, args.metadata, *args.picks, *(path for _, path in args.set)]
+    check_outputs([args.output, args.gaps], inputs)
     from skdiverse.inspection import write_report
 
     with opened_pool(args.pool, args) as pool:
@@ -95,6 +90,7 @@ def run(args: argparse.Namespace) -> None:
             max_rows=args.max_rows,
             metric=args.metric,
             random_state=args.seed,
+            n_jobs=args.jobs,
             verbose=sys.stderr.isatty(),
         )
     print(table.attrs["headline"])

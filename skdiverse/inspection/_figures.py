@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from skdiverse._engine.linear.spectrum import fits_in_memory
 from skdiverse.inspection._comparison import Comparison
 from skdiverse.inspection._map import categories, layout
 from skdiverse.inspection._measures import Reading
 from skdiverse.inspection._style import INK, set_color
-from skdiverse._engine.linear.spectrum import fits_in_memory
 from skdiverse.metrics._spectrum import variances
 
 _CANVAS = np.array([1000, 700])

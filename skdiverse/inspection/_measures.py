@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-CONFIDENCE = 0.99  #: high, since a table holds many verdicts
+_ROUNDING = 1e-4  # values that differ by a smaller share are tied
 
 
 class Measure(NamedTuple):
@@ -97,17 +96,15 @@ MEASURES = (
 
 
 def judge(measure: Measure, value: float, draws: np.ndarray) -> Reading:
-    """Set a value beside the interval in which one more random draw would fall.
+    """Set a value beside the lowest and the highest of the random sets'.
 
-    The lowest and highest of ten draws would not do: two random sets in eleven lie outside them.
+    No interval from a mean and a spread would keep its promise: whether a set happens to hold a
+    junk row, or a row of a far cluster, moves most metrics by a leap.
     """
     if not len(draws) or np.isnan(draws).any():
         return Reading(value, np.nan, np.nan, "n/a")
-    spread = draws.std(ddof=1) * np.sqrt(1 + 1 / len(draws))
-    reach = special.stdtrit(len(draws) - 1, (1 + CONFIDENCE) / 2) * spread
-    low = max(min(draws.mean() - reach, draws.min()), 0)
-    high = min(max(draws.mean() + reach, draws.max()), 1 if measure.is_share else np.inf)
-    rounding = 1e-6 * high
+    low, high = draws.min(), draws.max()
+    rounding = _ROUNDING * high
     side = measure.sign * (int(value > high + rounding) - int(value < low - rounding))
     words = ("closer", "farther") if measure.group == "Likeness" else ("better", "worse")
     verdict = "n/a" if np.isnan(value) else {0: "as random", 1: words[0], -1: words[1]}[side]

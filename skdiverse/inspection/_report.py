@@ -16,7 +16,6 @@ from skdiverse._engine.threads import threads
 from skdiverse.inspection import _figures, _verdict
 from skdiverse.inspection._comparison import Comparison
 from skdiverse.inspection._examples import Example, Examples
-from skdiverse.inspection._measures import CONFIDENCE
 from skdiverse.inspection._style import MISSED, set_color
 from skdiverse.metrics import cluster_coverage
 from skdiverse.metrics._clusters import Gap
@@ -175,7 +174,6 @@ def _content(comparison: Comparison, examples: Examples) -> dict[str, Any]:
         "examples": {example.row: example for example in described},
         "pictures": examples.pictures(pictured),
         "missed_color": MISSED,
-        "confidence": CONFIDENCE,
         "version": __version__,
     }
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdiverse._engine.distances.frame import Frame
-from skdiverse._engine.draws import Seed, sample_positions
+from skdiverse._engine.draws import Seed, draw_seed, sample_positions
 from skdiverse._engine.parameters import check_choice, check_count, check_number
 from skdiverse._engine.pools.identity import fingerprints
 from skdiverse._engine.pools.pool import Pool
@@ -90,10 +90,13 @@ class Discrepancy:
         rng: np.random.Generator,
         gamma: float | None = None,
         max_rows: int = MAX_ROWS,
+        sampled: np.ndarray | None = None,
     ) -> None:
-        self._rng, self._max_rows = rng, check_count(max_rows, "max_rows", 2)
+        """``sampled`` are the random rows that stand for the pool, if they are drawn already."""
+        self._max_rows = check_count(max_rows, "max_rows", 2)
         self._whole, self._empty = pool, pool.empty
-        some = self._draw(pool)
+        some = pool[sample_positions(len(pool), max_rows, rng) if sampled is None else sampled]
+        self._seed = draw_seed(rng)
         mean = mean_of(some)
         self._frame = Frame.of(some)
         if self._frame.origin is not None:
@@ -105,18 +108,25 @@ class Discrepancy:
             self._gamma = check_number(gamma, "gamma") / self._frame.scale**2
         self._pool_term = self._own_term(self._pool)
 
-    def of(self, subset: Pool) -> float:
-        if len(subset) == len(self._whole) > self._max_rows:
+    @property
+    def gamma(self) -> float:
+        return self._gamma * self._frame.scale**2
+
+    def of(self, subset: Pool, similarity: float | None = None) -> float:
+        """``similarity`` is the mean ``k`` between the subset and the sampled rows, if known."""
+        if len(subset) == len(self._whole):
             ours, theirs = (np.sort(fingerprints(rows)) for rows in (subset, self._whole))
             if np.array_equal(ours, theirs):
-                return 0.0  # two samples of the same rows would differ by chance
-        sample = self._place(self._draw(subset), len(subset))
-        squared = 2 * self._unlikeness(sample, self._pool) - self._pool_term
+                return 0.0  # sampling, or rounding, would make the same rows differ
+        population = len(subset)
+        if population > self._max_rows:
+            drawn = sample_positions(population, self._max_rows, np.random.default_rng(self._seed))
+            subset, similarity = subset[drawn], None
+        sample = self._place(subset, population)
+        between = self._unlikeness(sample, self._pool) if similarity is None else 1 - similarity
+        squared = 2 * between - self._pool_term
         squared -= self._own_term(sample)
         return float(np.sqrt(squared)) if squared > 2 * np.finfo(self._empty.dtype).eps else 0.0
-
-    def _draw(self, view: Pool) -> Pool:
-        return view[sample_positions(len(view), self._max_rows, self._rng)]
 
     def _place(self, view: Pool, population: int) -> _Sample:
         rows = like(view.read(), self._empty)

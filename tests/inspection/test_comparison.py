@@ -2,15 +2,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from skdiverse import KCenterSelector, metrics
+from skdiverse._engine.pools.pool import as_pool
 from skdiverse.datasets import load_pool
-from skdiverse.inspection import _comparison, compare_subsets
+from skdiverse.inspection import _yardstick, compare_subsets
 from skdiverse.inspection._measures import MEASURES, judge
+from skdiverse.inspection._probes import Sets, reach_of
 from tests.metrics.pools import clustered, noise_like
 from tests.metrics.test_contract import embedded_by
 
 X, LABELS = clustered(800)
+QUICK = {"n_clusters": 10, "n_random": 9}
 SETS = {
     "spread": KCenterSelector(60, random_state=0).fit(X),
     "narrow": np.flatnonzero(LABELS < 2)[:100],
@@ -35,7 +39,7 @@ def test_values_are_those_of_the_functions(table):
     rows = SETS["spread"].subset_, X[SETS["narrow"]], SETS["outside"]
     for (name, subset), own in zip(SETS.items(), rows, strict=True):
         expected = values_from_the_functions(subset, own)
-        assert table.loc[name, "value"].to_dict() == pytest.approx(expected)
+        assert table.loc[name, "value"].to_dict() == pytest.approx(expected, rel=1e-4)
         assert (table.loc[name, "n_rows"] == len(own)).all()
 
 
@@ -62,16 +66,48 @@ def test_each_range_is_that_of_its_own_size(table, name, size):
     found = pd.DataFrame([values_from_the_functions(draw, X[draw]) for draw in draws])
     low, high = (table.loc[name, end][found.columns] for end in ("random_low", "random_high"))
     assert ((low < found.median()) & (found.median() < high)).all()
-    assert (high - low < 14 * found.std()).all()
+    assert (((found < low) | (found > high)).sum() <= 2).all()
+    smooth = ["cluster_coverage", "effective_dimensionality", "vendi_score", "mmd"]
+    assert (high - low < 10 * found.std())[smooth].all()
 
 
-def test_chance_earns_a_verdict_once_in_a_hundred():
-    draws = np.random.default_rng(0).normal(10, 1, (3000, 11))
+@pytest.mark.parametrize("draw", ["normal", "lognormal", "pareto", "leaps"])
+def test_chance_earns_a_verdict_once_in_a_hundred_however_values_scatter(draw, table):
+    rng, shape = np.random.default_rng(0), (5000, 200)
+    draws = {
+        "normal": rng.normal(10, 1, shape),
+        "lognormal": rng.lognormal(size=shape),
+        "pareto": rng.pareto(1, shape),
+        "leaps": rng.normal(1, 0.1, shape) + 9 * (rng.random(shape) < 0.08),
+    }[draw]
     verdicts = [judge(MEASURES[4], each[0], each[1:]).verdict for each in draws]
-    assert 0.004 < np.mean(np.array(verdicts) != "as random") < 0.018
+    assert table.attrs["chance"] == 0.01
+    assert 0.005 < np.mean(np.array(verdicts) != "as random") < 0.015
 
 
-def test_the_pool_is_clustered_once_and_distances_take_one_pass(monkeypatch):
+def test_a_random_set_is_not_blamed_for_a_cluster_that_random_sets_often_miss():
+    rows, rng = X + 100 * (np.arange(800) < 30)[:, None], np.random.default_rng(0)
+    unlucky = rng.choice(np.arange(30, 800), 70, replace=False)  # one draw in 16 is
+    verdicts = compare_subsets({"unlucky": unlucky}, rows).loc["unlucky", "verdict"]
+    assert set(verdicts[["mean_nearest_distance", "coverage_radius"]]) == {"as random"}
+
+
+@pytest.mark.parametrize("form", [np.float32, np.float64, sparse.csr_array])
+@pytest.mark.parametrize("gap", [0, 1e4])
+def test_the_reach_of_overlapping_sets_equals_the_oracle(form, gap):
+    rng = np.random.default_rng(0)
+    rows = np.float32(rng.normal(size=(1300, 300)) + gap * rng.integers(3, size=(1300, 1)))
+    sets = [rng.choice(1300, size) for size in (1, 40, 900, 900)]
+    pool = as_pool(form(rows))
+    found = reach_of(Sets.among(pool, sets), pool[:600], gamma=1e-3)
+    squared = cdist(rows, rows[:600], "sqeuclidean")
+    for i, members in enumerate(sets):
+        least, alike = np.sqrt(squared[members].min(axis=0)), np.exp(-1e-3 * squared[members])
+        expected = least.sum(), least.max(), (least == 0).sum(), alike.mean()
+        assert [column[i] for column in found] == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_pool_is_clustered_once_and_its_sets_meet_the_probes_once(monkeypatch):
     calls = []
 
     def count(module, name):
@@ -79,28 +115,33 @@ def test_the_pool_is_clustered_once_and_distances_take_one_pass(monkeypatch):
         monkeypatch.setattr(module, name, lambda *args: calls.append(name) or function(*args))
 
     count(metrics._regions, "kmeans")
-    count(_comparison, "nearest_summaries")
-    count(_comparison, "shares_within")
-    compare_subsets(SETS, X)
-    assert sorted(calls) == ["kmeans", "nearest_summaries", "shares_within"]
+    count(_yardstick, "reach_of")
+    compare_subsets({name: SETS[name] for name in ("spread", "narrow")}, X, n_random=5)
+    assert calls == ["kmeans", "reach_of"]
 
 
-def test_a_file_in_several_passes_gives_the_same_table(table, monkeypatch, tmp_path):
+def test_a_file_on_one_thread_gives_the_same_table(table, tmp_path):
     np.save(tmp_path / "pool.npy", X)
-    monkeypatch.setattr(_comparison, "_HELD_VALUES", 5000)
     found = compare_subsets(SETS, load_pool(tmp_path / "pool.npy"), n_jobs=1)
     pd.testing.assert_frame_equal(found, table)
+
+
+def test_probes_in_several_parts_give_the_same_coverage(table, monkeypatch):
+    monkeypatch.setattr(_yardstick, "MAX_ROWS", 300)
+    found = compare_subsets(SETS, X, n_random=3)
+    values = (each["value"].drop("mmd", level="metric") for each in (found, table))
+    np.testing.assert_allclose(*values, rtol=1e-5)
 
 
 def test_sparse_and_cosine():
     rows, sets = X * (X > 0.5), {"narrow": SETS["narrow"]}
     unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
-    found = compare_subsets(sets, sparse.csr_array(rows), n_clusters=10, metric="cosine")
-    pd.testing.assert_frame_equal(found, compare_subsets(sets, unit, n_clusters=10))
+    found = compare_subsets(sets, sparse.csr_array(rows), metric="cosine", **QUICK)
+    pd.testing.assert_frame_equal(found, compare_subsets(sets, unit, **QUICK))
 
 
 def test_a_large_pool_is_sampled(table):
-    sampled = compare_subsets(SETS, X, max_rows=400)
+    sampled = compare_subsets(SETS, X, max_rows=400, **QUICK)
     assert (sampled.attrs["pool_rows_measured"], table.attrs["pool_rows_measured"]) == (400, 800)
     means = (each.xs("mean_nearest_distance", level=1)["value"] for each in (sampled, table))
     np.testing.assert_allclose(*means, rtol=0.1)

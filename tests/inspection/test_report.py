@@ -125,8 +125,9 @@ def test_folders_stay_private_and_a_lost_image_costs_only_itself(column, images,
     assert "private-folder" not in html
 
 
-def test_rows_of_a_sampled_pool_keep_their_positions(folder, tmp_path):
-    options = {"max_rows": 200, **QUICK}
+def test_rows_of_a_sampled_pool_keep_their_positions(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("skdiverse.inspection._comparison._CLUSTERED_ROWS", 200)
+    options = {"max_rows": 150, **QUICK}
     table = write_report(
         SETS,
         X,
@@ -140,7 +141,8 @@ def test_rows_of_a_sampled_pool_keep_their_positions(folder, tmp_path):
     assert set(LABELS[gaps["row"]]) == {7, 8, 9}
     assert gaps["caption"].fillna(9).tolist() == LABELS[gaps["row"]].tolist()
     html = (tmp_path / "report.html").read_text("utf-8")
-    assert "measured on 200 random rows" in html
+    assert "found among 200 random rows" in html
+    assert "measured on 150 random rows" in html
     assert "In reverse, the pool reaches" in html
     assert "<img " in html
     pd.testing.assert_frame_equal(table, compare_subsets(SETS, X, **options))
@@ -151,7 +153,8 @@ def test_rows_of_a_sampled_pool_keep_their_positions(folder, tmp_path):
 )
 def test_odd_pools_show_no_nan(pool, tmp_path):
     everything = np.arange(pool.shape[0])
-    write_report({1: [0], 2: everything, 3: pool[[*everything, 0]]}, pool, tmp_path / "r.html")
+    sets = {1: [0], 2: everything, 3: pool[[*everything, 0]]}
+    write_report(sets, pool, tmp_path / "r.html", n_random=9)
     html = (tmp_path / "r.html").read_text("utf-8")
     assert "all of the pool&#39;s clusters" in html
     assert not re.search(r"\b(nan|inf|None)\b", html)
