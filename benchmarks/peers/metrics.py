@@ -13,7 +13,6 @@ from sklearn.metrics import pairwise_distances_argmin_min
 from benchmarks.peers.harness import load, machine, publish, table, timed
 from skdiverse import KCenterSelector, metrics
 from skdiverse.datasets import make_gmm_pool
-from skdiverse.inspection import compare_subsets
 
 PAGE = "speed/metrics.md"
 HEADER = ["Metric", "Ours", "Peer", "Its time", "Speed-up", "Our value", "Its value"]
@@ -110,25 +109,6 @@ def spectra(pool, subset):
     return table(HEADER, lines)
 
 
-def comparison(pool, subset):
-    """The table measures eleven sets: this one and ten random ones."""
-    functions = (
-        metrics.cluster_coverage,
-        metrics.subspace_coverage,
-        metrics.mean_nearest_distance,
-        metrics.coverage_radius,
-        metrics.mmd,
-        lambda rows, _: (metrics.effective_dimensionality(rows), metrics.vendi_score(rows)),
-    )
-    alone = timed(lambda: [function(subset, pool) for function in functions], 1)[0]
-    together = timed(partial(compare_subsets, {"set": subset}, pool), 1)[0]
-    lines = [
-        ["`compare_subsets`: one set and ten random ones", seconds(together)],
-        ["The seven functions, on one set alone", seconds(alone)],
-    ]
-    return table(["Call", "Time"], lines)
-
-
 def growth(*_):
     pool = make_gmm_pool(1_000_000, n_features=384, random_state=0)[0].astype(np.float16)
     subset = pool[:1000]
@@ -154,7 +134,7 @@ def growth(*_):
     return table(["Metric", "100,000 rows", "1,000,000 rows"], lines)
 
 
-PARTS = {part.__name__: part for part in (distances, clusters, spectra, comparison, growth)}
+PARTS = {part.__name__: part for part in (distances, clusters, spectra, growth)}
 
 
 def main(arguments):
@@ -165,7 +145,8 @@ def main(arguments):
         parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
     pool = load("wordnet")
     subset = pool[np.random.default_rng(0).choice(len(pool), 6000, replace=False)]
-    compare_subsets({"compile": subset[:300]}, pool[:3000], n_clusters=300, n_random=3)
+    for name in ("cluster_coverage", "subspace_coverage", "coverage_radius", "mmd"):
+        getattr(metrics, name)(subset[:300], pool[:3000])  # compile, or load the kernels
     for name in names:
         publish(PAGE, name, PARTS[name](pool, subset))
     publish(PAGE, "machine", machine("scipy", "vendi-score"))

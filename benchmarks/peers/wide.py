@@ -26,6 +26,7 @@ from skdiverse.datasets import make_gmm_pool
 from skdiverse.decomposition import StreamingPCA
 from skdiverse.model_selection import ClusterKFold
 from skdiverse.neighbors import NeighborSearch, find_duplicates
+from skdiverse.selection import STRATEGIES
 
 PAGE = "speed/wide.md"
 
@@ -152,28 +153,36 @@ def grid(group, cases, only):
 
 def interfaces():
     lines = []
-    for n_rows, width, count in ((2000, 64, 100), (200_000, 256, 2000)):
+    for n_rows, width, count in ((2000, 64, 200), (200_000, 256, 1000)):
         X = mixture(n_rows, width)
-        selector, y = sd.KCenterSelector(count, random_state=0), X[:, 0]
+        y = X[:, :4] + np.random.default_rng(0).standard_normal((n_rows, 4), np.float32)
         with tempfile.TemporaryDirectory() as folder:
-            np.save(path := Path(folder) / "pool.npy", X)
-            command = [sys.executable, "-m", "skdiverse", "select", path, "-n", str(count)]
-            command += ["--method", "k-center", "-o", Path(folder) / "picks.csv"]
-            jobs = (
-                partial(selector.fit, X),
-                partial(make_pipeline(selector).fit_transform, X),
-                partial(make_pipeline(sd.SubsetEstimator(selector, Ridge())).fit, X, y),
-                partial(subprocess.run, command, check=True, capture_output=True),
-            )
-            lines.append(
-                [
-                    f"{count:,} of {n_rows:,} x {width}",
-                    *(duration(timed(job, 2)[0]) for job in jobs),
-                ]
-            )
+            pool, responses, picks = (Path(folder) / name for name in ("X.npy", "y.npy", "p.csv"))
+            np.save(pool, X)
+            np.save(responses, y)
+            for name, strategy in STRATEGIES.items():
+                selector = strategy(count, random_state=0)
+                command = [sys.executable, "-m", "skdiverse", "select", pool, "-n", str(count)]
+                command += ["--method", name, "-o", picks]
+                command += ["--responses", responses] if name == "margin" else []
+                jobs = (
+                    partial(selector.fit, X, y),
+                    partial(make_pipeline(selector).fit_transform, X, y),
+                    partial(make_pipeline(sd.SubsetEstimator(selector, Ridge())).fit, X, y),
+                    partial(subprocess.run, command, check=True, capture_output=True),
+                )
+                times = [duration(timed(job, 3, 3)[0]) for job in jobs]
+                lines.append([f"{count:,} of {n_rows:,} x {width}", name, *times])
     help_command = [sys.executable, "-m", "skdiverse", "--help"]
     helped = timed(partial(subprocess.run, help_command, check=True, capture_output=True))[0]
-    header = ["k-center", "`fit`", "Pipeline", "`SubsetEstimator` with `Ridge`", "Command line"]
+    header = [
+        "Input",
+        "Selector",
+        "`fit`",
+        "Pipeline",
+        "`SubsetEstimator` with `Ridge`",
+        "Command line",
+    ]
     return f"{table(header, lines)}\n\n`skdiverse --help` takes {duration(helped)}."
 
 

@@ -41,6 +41,12 @@ def as_rows(stored: Any) -> Rows:
         rows = np.empty(stored.shape, np.float32)
         _widen(buffers(np.ravel(stored).view(np.uint16)), rows.reshape(-1))
         return rows
+    if stored.size > 2**16 and stored.strides[0] < stored.strides[-1]:
+        # Stored by columns: reading all of them at once can thrash the cache, and take 4x as long.
+        rows = np.empty(stored.shape, working_dtype(stored.dtype))
+        for cut in batches(stored.shape[1], 16):
+            rows[:, cut] = stored[:, cut]
+        return rows
     return np.ascontiguousarray(stored, working_dtype(stored.dtype))
 
 

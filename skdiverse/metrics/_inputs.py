@@ -25,7 +25,7 @@ def positions_of(subset: Any, n_rows: int, name: str = "subset") -> np.ndarray |
         if len(subset.mask_) != n_rows:
             raise _fitted_elsewhere(name)
         subset = subset.mask_
-    if not _is_flat(subset):
+    if not is_flat(subset):
         return None
     positions = np.asarray(subset)
     if positions.dtype == bool:
@@ -100,7 +100,7 @@ def own_rows(X: Any) -> Pool:
     if isinstance(X, SubsetSelector):
         check_is_fitted(X)
         X = X.subset_
-    if _is_flat(X):
+    if is_flat(X):
         raise ValueError(
             "X is one-dimensional, but must hold rows. For positions or a mask, give "
             "pool[positions]; for a single embedding, use .reshape(1, -1)."
@@ -108,7 +108,7 @@ def own_rows(X: Any) -> Pool:
     return as_pool(X)
 
 
-def _is_flat(X: Any) -> bool:
+def is_flat(X: Any) -> bool:
     return (len(X.shape) if hasattr(X, "shape") else np.ndim(X)) == 1
 
 

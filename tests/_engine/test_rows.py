@@ -75,3 +75,11 @@ def test_equal_quotas_fill_from_the_bottom(groups, share):
 def test_proportional_quotas_use_largest_remainders():
     sizes = np.array([47, 16, 15, 12, 10])
     assert_array_equal(apportion(10, sizes, sizes, np.random.default_rng(0)), [5, 2, 1, 1, 1])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+def test_rows_that_are_stored_by_columns_read_the_same(dtype):
+    stored = np.random.default_rng(0).integers(99, size=(37, 3000)).astype(dtype).T[5:]
+    found = rows.as_rows(stored)
+    assert found.flags.c_contiguous
+    np.testing.assert_array_equal(found, stored)
