@@ -22,7 +22,6 @@ from skdiverse.curation._exclusion import kept_mask
 from skdiverse.curation._storage import write_json
 from skdiverse.curation.labelling.calibration import Estimate
 from skdiverse.datasets import load_pool
-from skdiverse.metrics import subspace_coverage
 
 _FORMAT = "skdiverse filter 1"
 _COVERAGE_ROWS = 200_000
@@ -154,6 +153,8 @@ def kept_coverage(pool: Any, exclude: Any, *, n_rows: int = 6000, random_state: 
     >>> round(kept_coverage(X, exclude=np.arange(4000) < 2000), 1)
     0.5
     """
+    from skdiverse.metrics import subspace_coverage  # slow to import, and the page needs none
+
     pool, rng = load_pool(pool), generator(random_state)
     kept = kept_mask(exclude, len(pool))
     rows = np.sort(random_rows(kept, check_count(n_rows, "n_rows"), rng))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skdiverse._engine.pools.pool import Pool
-from skdiverse._engine.rows import batches
+from skdiverse._engine.rows import batches, dense
 from skdiverse._engine.threads import parallel_map, threads
 from skdiverse.curation.labelling.logistic import fit_logistic
 
@@ -67,7 +67,7 @@ class Learner:
     def __init__(self, pool: Pool, sample: np.ndarray) -> None:
         self._pool, self._sample = pool, sample
         some = np.asarray(pool[sample[:: max(len(sample) // 5000, 1)]], np.float64)
-        self._centre = some.mean(axis=0)
+        self._centre = some.mean(axis=0).astype(pool.empty.dtype)
         self._scale = float(np.sqrt(some.var(axis=0).sum())) or 1.0
         self.features = self._read(sample)
 
@@ -75,9 +75,10 @@ class Learner:
         features = np.empty((len(rows), self._pool.shape[1]), np.float32)
 
         def fill(cut: slice) -> None:
-            features[cut] = (np.asarray(self._pool[rows[cut]]) - self._centre) / self._scale
+            offsets = dense(self._pool.take(rows[cut])) - self._centre
+            np.multiply(offsets, 1 / self._scale, out=features[cut])
 
-        list(parallel_map(fill, list(batches(len(rows), 2048))))
+        list(parallel_map(fill, list(batches(len(rows), 512))))
         return features
 
     def _features_of(self, rows: np.ndarray) -> np.ndarray:

@@ -9,13 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.clustering.kmeans import cluster_labels
-from skdiverse._engine.draws import Seed, draw_seed, generator, highest, random_rows
+from skdiverse._engine.draws import Seed, generator, highest, random_rows
 from skdiverse._engine.files import PathLike
 from skdiverse._engine.parameters import check_choice, check_count
-from skdiverse._engine.pools.identity import check_finite
-from skdiverse.curation._exclusion import kept_mask
-from skdiverse.curation.labelling.calibration import as_answers, check_target
+from skdiverse.curation.labelling.calibration import as_answers
 from skdiverse.curation.labelling.calibration_sample import CalibrationSample
 from skdiverse.curation.labelling.criterion_filter import CriterionFilter
 from skdiverse.curation.labelling.learner import Labels, Learner, LearningCurve
@@ -24,8 +21,6 @@ from skdiverse.curation.labelling.setup import (
     IMAGE_TASK,
     Setup,
     check_unused,
-    draw_sample,
-    landmarks,
     stored_path,
 )
 from skdiverse.curation.review.store import Store, login_name
@@ -125,31 +120,18 @@ class LabellingProject:
         """
         if folder is not None:
             check_unused(Path(folder))
-        if not isinstance(criterion, str) or not criterion.strip():
-            raise ValueError(f"criterion must be a question, not {criterion!r}.")
-        check_target(target_precision)
-        check_count(sample_size, "sample_size")
-        check_count(n_seeds, "n_seeds", least=0)
-        loaded, rng = load_pool(pool), generator(random_state)
-        kept = kept_mask(exclude, len(loaded))
-        sample = draw_sample(kept, sample_size, rng)
-        if n_clusters == "auto":
-            n_clusters = min(400, max(len(sample) // 25, 1))
-        check_finite(loaded, "the pool")
-        project, seed = cls.__new__(cls), draw_seed(rng)
-        project.pool, project._learner = loaded, Learner(loaded, sample)
-        found = cluster_labels(load_pool(project._learner.features), n_clusters, rng)
-        project._setup = Setup(
-            stored_path(pool, folder),
-            criterion.strip(),
-            float(target_precision),
-            int(n_seeds),
-            int(sample_size),
-            seed,
-            sample,
-            np.unique(found, return_inverse=True)[1],
-            ~kept,
-            landmarks(loaded),
+        project = cls.__new__(cls)
+        project.pool = load_pool(pool)
+        project._setup, project._learner = Setup.draw(
+            project.pool,
+            exclude,
+            n_clusters,
+            generator(random_state),
+            pool_path=stored_path(pool, folder),
+            criterion=criterion,
+            target_precision=target_precision,
+            n_seeds=n_seeds,
+            sample_size=sample_size,
         )
         if folder is not None:
             project._setup.save(Path(folder))
@@ -201,13 +183,13 @@ class LabellingProject:
         calibration rows that still lack a label.
         """
         check_count(n, "n")
-        given, sample = self.labels(), self._setup.sample
         if (rows := self.calibration_rows) is not None:
-            return rows[~np.isin(rows, given[0])][:n]
+            return rows[~np.isin(rows, list(self.store.values(IMAGE_TASK, rows)))][:n]
+        given, sample = self.labels(), self._setup.sample
         shuffled = self._setup.shuffled
         places = shuffled[~np.isin(sample, given[0])[shuffled]]
         if not len(places):  # a small pool, which a person may label to its end
-            return random_rows(self._outside_sample(given[0]), n, generator(self._setup.seed))
+            return random_rows(self._setup.outside_sample(given[0]), n, generator(self._setup.seed))
         training = self._training(*given)
         if training.has_both_answers:
             doubt = -self._learner.certainty(training)[places]
@@ -232,19 +214,11 @@ class LabellingProject:
         values = self.store.values(IMAGE_TASK)
         return np.array(list(values), np.intp), np.array(list(values.values()), bool)
 
-    def _outside_sample(self, without: np.ndarray) -> np.ndarray:
-        outside = ~self.excluded
-        outside[self._setup.sample] = outside[without] = False
-        return outside
-
     def _training(self, rows: np.ndarray, answers: np.ndarray) -> Labels:
         """Drop calibration's labels, and add the seeds that no person has labelled."""
         trains = ~np.isin(rows, self.store.setting(_HELD_OUT) or [])
-        rows, answers = rows[trains], answers[trains]
-        yes, no = self._setup.seeds(self.store.values(CLUSTER_TASK))
-        yes, no = yes[~np.isin(yes, rows)], no[~np.isin(no, rows)]
-        seeded = np.repeat([True, False], [len(yes), len(no)])
-        return Labels(np.concatenate([yes, no, rows]), np.append(seeded, answers), len(seeded))
+        marks = self.store.values(CLUSTER_TASK)
+        return self._setup.with_seeds(rows[trains], answers[trains], marks)
 
     def learning_curve(self) -> LearningCurve:
         """Return the five-fold accuracy as labels were added, and whether it has levelled off."""
@@ -263,7 +237,7 @@ class LabellingProject:
             if not training.has_both_answers:
                 raise ValueError("Label at least one yes and one no before calibrating.")
             size, rng = max(self._setup.sample_size, sum(counts)), generator(self._setup.seed)
-            candidates = random_rows(self._outside_sample(training.rows), size, rng)
+            candidates = random_rows(self._setup.outside_sample(training.rows), size, rng)
             model = self._learner.model(training)
             drawn = CalibrationSample.draw(self.pool, candidates, *model, *counts, rng)
             with self.store.transaction():
@@ -288,14 +262,16 @@ class LabellingProject:
             raise ValueError("Calibrate first: press C on the page, or call begin_calibration().")
         target = self._setup.target_precision if target_precision is None else target_precision
         drawn = CalibrationSample(**saved)
-        found = drawn.calibrate(self.store.values(IMAGE_TASK), target)
+        found = drawn.calibrate(self.store.values(IMAGE_TASK, drawn.rows), target)
         attrs = {k: v for k, v in self.pool.attrs.items() if k in ("model", "normalized")}
         return CriterionFilter(self.criterion, np.array(drawn.coef), drawn.intercept, *found, attrs)
 
     @property
     def is_fully_labelled(self) -> bool:
         """Whether a person has labelled every row, so that no classifier is needed."""
-        return bool((~self.excluded[self.labels()[0]]).sum() == (~self.excluded).sum())
+        kept = ~self.excluded
+        is_possible = self.store.count(IMAGE_TASK) >= kept.sum()
+        return bool(is_possible and kept[self.labels()[0]].sum() == kept.sum())
 
     def exclude_mask(self, target_precision: float | None = None) -> np.ndarray:
         """Filter the project's pool. Where a person gave a label, that decides."""

@@ -1,4 +1,4 @@
-"""What is fixed when a labelling project starts, and its two files."""
+"""What is fixed when a labelling project starts: its settings, its sample and their files."""
 
 from __future__ import annotations
 
@@ -16,11 +16,16 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from skdiverse._engine.clustering.kmeans import members
-from skdiverse._engine.draws import generator, random_rows
+from skdiverse._engine.clustering.kmeans import cluster_labels, members
+from skdiverse._engine.draws import draw_seed, generator, random_rows
 from skdiverse._engine.files import PathLike, replacing
-from skdiverse._engine.pools.pool import Pool
+from skdiverse._engine.parameters import check_count
+from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.pool import Pool, as_pool
+from skdiverse.curation._exclusion import kept_mask
 from skdiverse.curation._storage import relative_path, write_json
+from skdiverse.curation.labelling.calibration import check_target
+from skdiverse.curation.labelling.learner import Labels, Learner
 from skdiverse.curation.review.store import FILE_NAME, Store
 
 SETTINGS_FILE = "labelling.json"
@@ -42,6 +47,37 @@ class Setup:
     clusters: np.ndarray  #: of the sample's rows, numbered from 0 with no gap
     exclude: np.ndarray  #: mask over the pool
     landmarks: np.ndarray
+
+    @classmethod
+    def draw(
+        cls,
+        pool: Pool,
+        exclude: Any,
+        n_clusters: int | str,
+        rng: np.random.Generator,
+        *,
+        pool_path: str | None,
+        criterion: str,
+        target_precision: float,
+        n_seeds: int,
+        sample_size: int,
+    ) -> tuple[Setup, Learner]:
+        """Check the settings and cluster a sample, which the learner goes on holding."""
+        if not isinstance(criterion, str) or not criterion.strip():
+            raise ValueError(f"criterion must be a question, not {criterion!r}.")
+        check_target(target_precision)
+        counts = check_count(n_seeds, "n_seeds", least=0), check_count(sample_size, "sample_size")
+        kept = kept_mask(exclude, len(pool))
+        check_finite(pool, "the pool")
+        # Questions drain the sample of its hard rows, so calibration needs rows outside it.
+        sample = np.sort(random_rows(kept, min(sample_size, math.ceil(kept.sum() * 2 / 3)), rng))
+        if n_clusters == "auto":
+            n_clusters = min(400, max(len(sample) // 25, 1))
+        seed, learner = draw_seed(rng), Learner(pool, sample)
+        found = cluster_labels(as_pool(learner.features), n_clusters, rng)
+        settings = pool_path, criterion.strip(), float(target_precision), *counts, seed
+        clusters = np.unique(found, return_inverse=True)[1]
+        return cls(*settings, sample, clusters, ~kept, _landmarks(pool)), learner
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -78,7 +114,7 @@ class Setup:
         shape = (len(self.exclude), self.landmarks.shape[1])
         if len(pool) < shape[0] or pool.shape[1] != shape[1]:
             raise ValueError(f"The project's pool had the shape {shape}, not {pool.shape}.")
-        if not np.array_equal(landmarks(pool[: shape[0]]), self.landmarks):
+        if not np.array_equal(_landmarks(pool[: shape[0]]), self.landmarks):
             raise ValueError("The pool's rows are not those that this project was started with.")
         if len(pool) > shape[0]:
             warnings.warn(
@@ -102,22 +138,26 @@ class Setup:
         """Which of the sample's rows lie in a cluster with one of the ``wanted`` marks."""
         return np.isin(self.clusters, [cluster for cluster in marks if marks[cluster] in wanted])
 
-    def seeds(self, marks: Mapping[int, str]) -> tuple[np.ndarray, np.ndarray]:
-        """Rows of yes clusters and of no clusters: half of each kind, as far as they go."""
-        rows = self.sample[self.shuffled]
-        yes, no = (rows[self.in_clusters(marks, mark)[self.shuffled]] for mark in ("yes", "no"))
+    def outside_sample(self, without: np.ndarray) -> np.ndarray:
+        """The mask of rows that are neither sampled, excluded, nor among ``without``."""
+        outside = ~self.exclude
+        outside[self.sample] = outside[without[without < len(outside)]] = False
+        return outside
+
+    def with_seeds(self, rows: np.ndarray, answers: np.ndarray, marks: Mapping[int, str]) -> Labels:
+        """Add rows of yes clusters and of no clusters: half of each kind, as far as they go."""
+        sample = self.sample[self.shuffled]
+        yes, no = (sample[self.in_clusters(marks, mark)[self.shuffled]] for mark in ("yes", "no"))
         yes = yes[: max(self.n_seeds // 2, self.n_seeds - len(no))]
-        return yes, no[: self.n_seeds - len(yes)]
+        no = no[: self.n_seeds - len(yes)]
+        yes, no = yes[~np.isin(yes, rows)], no[~np.isin(no, rows)]
+        seeded = np.repeat([True, False], [len(yes), len(no)])
+        return Labels(np.concatenate([yes, no, rows]), np.append(seeded, answers), len(seeded))
 
 
-def landmarks(pool: Pool) -> np.ndarray:
+def _landmarks(pool: Pool) -> np.ndarray:
     """A few rows from all over the pool, by which to know it again."""
     return np.asarray(pool[np.linspace(0, len(pool) - 1, 64).astype(np.intp)])
-
-
-def draw_sample(kept: np.ndarray, sample_size: int, rng: np.random.Generator) -> np.ndarray:
-    """Questions drain the sample of its hard rows, so calibration needs a third outside it."""
-    return np.sort(random_rows(kept, min(sample_size, math.ceil(kept.sum() * 2 / 3)), rng))
 
 
 def check_unused(folder: Path) -> None:

@@ -93,7 +93,7 @@ def open_page(folder: Path) -> Page | None:
 def _progress(project: LabellingProject) -> dict[str, Any]:
     store, rows = project.store, project.calibration_rows
     if rows is not None:
-        done = len(store.decisions(IMAGE_TASK, rows.tolist()))
+        done = len(store.values(IMAGE_TASK, rows))
         return {"stage": "calibration", "done": done, "total": len(rows)}
     if (done := store.count(CLUSTER_TASK)) < project.n_clusters:
         return {"stage": "clusters", "done": done, "total": project.n_clusters}
@@ -112,7 +112,7 @@ def _next_batch(
     else:
         examples, wanted = {}, project.ask(_BATCH[task] * _MOST_REVIEWERS).tolist()
     held = [item for item in queued or [] if task == queued_task and isinstance(item, int)]
-    decided = project.store.decisions(task, held)
+    decided = project.store.values(task, held)
     held = [item for item in held if item not in decided and (task == IMAGE_TASK or item in wanted)]
     items = project.store.claim(task, dict.fromkeys(held + wanted), reviewer(), _BATCH[task])
     batch = [{"item": i, "rows": examples[i].tolist() if examples else [i]} for i in items]

@@ -58,7 +58,7 @@ class _Desk:
                 self.open.difference_update(decided)
 
     def _is_decided(self, key: Key) -> bool:
-        return len(self.store.decisions(TASK, self.ids(key))) == len(self.ids(key))
+        return len(self.store.values(TASK, self.ids(key))) == len(self.ids(key))
 
     def last_decided(self, key: Key) -> str:
         decisions = self.store.decisions(TASK, self.ids(key)).values()

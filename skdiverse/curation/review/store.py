@@ -39,6 +39,8 @@ CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_AMONG = "AND item IN (SELECT value FROM json_each(?))"
+_to_json = json.JSONEncoder(sort_keys=True, default=lambda array: array.tolist()).encode
 
 
 class Decision(NamedTuple):
@@ -154,28 +156,28 @@ class Store:
             found = self._query("SELECT item, value FROM decisions WHERE action = ?", action)
         return task, {item: json.loads(text) for item, text in found}
 
-    def values(self, task: str) -> dict[Any, Any]:
-        """Return ``{item: value}`` for every decided item, in the order of deciding."""
+    def values(self, task: str, items: Iterable[Any] | None = None) -> dict[Any, Any]:
+        """Return ``{item: value}`` for the decided ``items``, or all, in the order of deciding."""
+        among = () if items is None else (_to_json(list(map(_plain, items))),)
         found = self._query(
             "SELECT item, value, max(action) AS latest FROM decisions WHERE task = ? AND live "
-            "GROUP BY item ORDER BY latest, item",
+            f"{_AMONG if among else ''} GROUP BY item ORDER BY latest, item",
             task,
+            *among,
         )
-        values = json.loads(f"[{','.join(row[1] for row in found)}]")  # one parse, not thousands
-        return {row[0]: value for row, value in zip(found, values, strict=True)}
+        return dict(zip([row[0] for row in found], _parsed_values(found), strict=True))
 
     def decisions(self, task: str, items: Iterable[Any]) -> dict[Any, Decision]:
         """Return the standing decision about each of `items` that has one."""
         found = self._query(
             "SELECT item, value, reviewer, time FROM decisions AS d JOIN actions ON action = id "
-            "WHERE d.task = ? AND live AND item IN (SELECT value FROM json_each(?)) "
-            "ORDER BY action",
+            f"WHERE d.task = ? AND live {_AMONG} ORDER BY action",
             task,
             _to_json(list(items)),
         )
         return {
-            item: Decision(item, json.loads(text), reviewer, when, None)
-            for item, text, reviewer, when in found
+            item: Decision(item, value, reviewer, when, None)
+            for (item, _, reviewer, when), value in zip(found, _parsed_values(found), strict=True)
         }
 
     def count(self, task: str) -> int:
@@ -241,8 +243,9 @@ def _plain(item: Any) -> Item:
     return item if isinstance(item, str) else item.__index__()
 
 
-def _to_json(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, default=lambda array: array.tolist())
+def _parsed_values(found: list[Any]) -> list[Any]:
+    """The second column of a query's rows, in one parse rather than thousands."""
+    return list(json.loads(f"[{','.join([row[1] for row in found])}]"))
 
 
 def _now() -> str:

@@ -127,8 +127,9 @@ def assign_participants(images: Any, *, random_state: Seed = None) -> np.ndarray
     if images.ndim != 2 or not images.shape[1]:
         raise ValueError(f"images must have a line for each pool, not the shape {images.shape}.")
     n_pools, n = images.shape
-    # Each square is the cyclic one, with its symbols, rows and columns shuffled.
+    # A square holds symbols[(row + column) % n], with each of the three in random order.
     orders = rng.permuted(np.broadcast_to(np.arange(n), (-(-n_pools // n), 3, n)), axis=2)
-    cyclic = (orders[:, 1, :, None] + orders[:, 2, None, :]) % n
-    ranks = np.take_along_axis(orders[:, :1], cyclic, axis=2)
-    return np.take_along_axis(images, ranks.reshape(-1, n)[:n_pools], axis=1).T
+    symbols, rows, columns = np.tile(orders[:, 0], 2), orders[:, 1], orders[:, 2]
+    starts = rows + np.arange(0, symbols.size, 2 * n)[:, None]
+    ranks = symbols.take(starts[:, :, None] + columns[:, None]).reshape(-1, n)[:n_pools]
+    return images.take(ranks.T + np.arange(0, images.size, n))

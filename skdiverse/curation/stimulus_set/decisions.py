@@ -124,7 +124,8 @@ class Review:
             Replace another reviewer's different decision. Without it, that is an error.
         """
         lines, crops = self.lines(batch.round, batch.pool), crops or {}
-        ids = dict(zip(self.offers.row[lines].tolist(), self.offers.image_id[lines], strict=True))
+        offered, image_ids = self.offers.row[lines], self.offers.image_id[lines]
+        ids = dict(zip(offered.tolist(), image_ids.tolist(), strict=True))
         rows = {*batch.rows, *([batch.prototype] * flag)}
         if strays := (rows - set(ids)) | ({*reject, *crops} - rows):
             raise ValueError(
@@ -137,7 +138,7 @@ class Review:
         images = [ids[row] for row in values]
         try:
             with self.store.transaction():
-                saved = {i: one.value for i, one in self.store.decisions(TASK, images).items()}
+                saved = self.store.values(TASK, images)
                 for row, value in values.items():
                     crop = crops.get(row, saved.get(ids[row], {}).get("crop"))
                     value |= {} if crop is None else {"crop": Crop.checked(crop)}

@@ -23,7 +23,6 @@ from skdiverse.curation.stimulus_set.pixels import export_images, write_folders
 from skdiverse.curation.stimulus_set.project import EXPORTS, FORMAT_VERSION
 from skdiverse.curation.stimulus_set.stages import Stages
 from skdiverse.curation.stimulus_set.study import KINDS, MAIN_SOURCE
-from skdiverse.metrics import ClusterCoverage, effective_dimensionality
 
 _PACKAGES = ("skdiverse", "numpy", "scipy", "numba", "scikit-learn", "pandas", "pillow", "h5py")
 _COVERAGE_ROWS = 200_000
@@ -106,6 +105,8 @@ class Export:
 
     def _balance(self, path: Path) -> None:
         """How well the participants' unique sets match."""
+        from skdiverse.metrics import ClusterCoverage, effective_dimensionality  # slow to import
+
         seed, space = draw_seed(self.stages.rng("report", 1)), self.inputs.space
         coverage = ClusterCoverage(random_state=seed).fit(space[self._sample()])
         names = ("participant", "images", "effective_dimensionality", "cluster_coverage")
@@ -125,7 +126,7 @@ class Export:
         write_csv(path, table)
 
     def _report(self, path: Path) -> None:
-        from skdiverse.inspection import write_report  # slow to import, and needed only now
+        from skdiverse.inspection import write_report  # slow to import
 
         exclude = self.inputs.exclude
         barred = np.flatnonzero(exclude)

@@ -44,15 +44,20 @@ def write_pairs(stages: Stages, offers: Offers) -> None:
     is_safe = offers.per_pool(offers.is_caption_flagged) <= study.max_flagged
     rows, avoided = offers.row[is_safe[offers.pool]], [Path(path).name for path in study.avoid]
     sources = [rows.tolist(), avoided, inputs.has_images]
-    project.made_from("pairs", sources, lambda: [f.unlink(missing_ok=True) for f in (table, sheet)])
+
+    def discard() -> None:
+        table.unlink(missing_ok=True)
+        sheet.unlink(missing_ok=True)
+
+    project.made_from("pairs", sources, discard)
     if table.exists() and (sheet.exists() or not inputs.has_images):
         return
     sets, outside = [(MAIN_SOURCE, inputs.pool, rows)], stages.outside
     sets += [(one.name, inputs.sources[one.name], outside[one.key]) for one in study.outside]
-    heading = f"Beyond duplicate_distance = {study.duplicate_distance:g}"
+    heading = f"duplicate_distance is {study.duplicate_distance:g}"
     sections = {heading: closest_within(sets, study.metric)}
     for path, name, other in zip(study.avoid, avoided, inputs.avoided, strict=True):
-        heading = f"Beyond avoid_distance = {study.avoid_distance:g} from {path}"
+        heading = f"avoid_distance is {study.avoid_distance:g}, for {path}"
         sections[heading] = closest_to(inputs.pool, rows, name, other, study.metric)
     if inputs.has_images:
         _write_sheet(sheet, sections)
@@ -103,9 +108,9 @@ def closest_to(pool: Pool, rows: np.ndarray, name: str, other: Pool, metric: str
 
 def _write_sheet(path: Path, sections: dict[str, list[Pair]]) -> None:
     tiles = {
-        f"{heading}, {number}: {pair.distance:.3g} apart": [_tile(pair.first), _tile(pair.second)]
+        f"Pair {number}: {distance:.3g} apart ({heading})": [_tile(first), _tile(second)]
         for heading, pairs in sections.items()
-        for number, pair in enumerate(pairs, 1)
+        for number, (distance, first, second) in enumerate(pairs, 1)
     }
     title = "The closest remaining pairs: if they are copies, raise the distance"
     write_contact_sheet(path, tiles, title=title, size=240)

@@ -183,7 +183,7 @@ def test_a_saved_filter_applies_to_another_pool_of_the_same_model(tmp_path):
     other[8000, 3] = np.nan
     with pytest.raises(ValueError, match="8000"):
         loaded.exclude_mask(other)
-    content = json.loads((tmp_path / "filter.json").read_text())
+    content = json.loads((tmp_path / "filter.json").read_bytes())
     for damaged in ("[]", "{", json.dumps({**content, "threshold": None})):
         (tmp_path / "filter.json").write_text(damaged)
         with pytest.raises(ValueError, match="not a saved filter"):
