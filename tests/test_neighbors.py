@@ -110,7 +110,7 @@ def test_pools_of_different_models_are_refused(tmp_path):
     for model in "ab":
         (tmp_path / model).mkdir()
         np.save(tmp_path / model / "rows_0.npy", X[:9])
-        (tmp_path / model / "pool.json").write_text(json.dumps({"model": model}))
+        (tmp_path / model / "pool.json").write_text(json.dumps({"model": model}), "utf-8")
     a, b = load_pool(tmp_path / "a"), load_pool(tmp_path / "b")
     with pytest.raises(ValueError, match="model='a'"):
         NeighborSearch().fit(a).kneighbors(b)

@@ -159,6 +159,7 @@ class SubsetSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
             request.check_room()
             if self._avoids_repeats:
                 prints = fingerprints(request.pool)
+                request = replace(request, pool=request.pool.for_many_passes())
                 request = self._without_repeats(self._narrow(request), prints)
                 del prints
             else:

@@ -97,4 +97,6 @@ print(len(compiled.buffer), *optional & set(sys.modules))
 """
     for selector in SELECTORS:
         picks(selector)
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["0"]
+    assert subprocess.check_output([sys.executable, "-c", script], encoding="utf-8").split() == [
+        "0"
+    ]

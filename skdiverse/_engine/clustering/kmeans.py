@@ -17,7 +17,7 @@ from skdiverse._engine.distances.frame import Frame
 from skdiverse._engine.distances.nearest import MAX_TARGETS, lowest
 from skdiverse._engine.draws import sample_positions
 from skdiverse._engine.jit import kernel
-from skdiverse._engine.pools.pool import Block, Pool
+from skdiverse._engine.pools.pool import Block, Pool, view_of
 from skdiverse._engine.quotas import apportion
 from skdiverse._engine.rows import (
     Rows,
@@ -129,7 +129,7 @@ def kmeans(pool: Pool, n_clusters: int, rng: np.random.Generator) -> Fit:
     with threads():
         size = max(_ROWS_PER_CLUSTER * n_clusters, min(4000 + 200 * n_clusters, 20_000))
         sample = sample_positions(len(pool), size, rng)
-        rows = pool if len(sample) == len(pool) else pool[sample]
+        rows = view_of(pool, sample).for_many_passes()
         if n_clusters <= _ONE_CELL:
             fit = _one_level(rows, n_clusters, _ONE_LEVEL_STEPS, rng)
         else:
@@ -144,7 +144,7 @@ def cluster_labels(pool: Pool, n_clusters: int | str, rng: np.random.Generator) 
 
 def rough_regions(pool: Pool, count: int, rng: np.random.Generator) -> Clustering:
     """A quick split of the space into ``count`` parts, from a few rows."""
-    few = pool[sample_positions(len(pool), 64 * count, rng)]
+    few = pool[sample_positions(len(pool), 64 * count, rng)].for_many_passes()
     return _one_level(few, count, 3, rng).clustering
 
 

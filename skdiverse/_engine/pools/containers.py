@@ -25,6 +25,8 @@ def indexable(container: Any) -> Any:
 
 def take_rows(container: Any, positions: np.ndarray) -> Any:
     """Rows by position, in the same kind of container. A DataFrame keeps its index."""
+    if type(container) is np.ndarray:  # scikit-learn's checks take longer than a small job
+        return container[positions]
     return _safe_indexing(indexable(container), positions)
 
 

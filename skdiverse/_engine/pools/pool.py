@@ -9,7 +9,15 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from skdiverse._engine.parameters import check_choice
-from skdiverse._engine.pools.sources import BlockFunction, Source, Where, as_source, count, sliced
+from skdiverse._engine.pools.sources import (
+    ArraySource,
+    BlockFunction,
+    Source,
+    Where,
+    as_source,
+    count,
+    sliced,
+)
 from skdiverse._engine.progress import progress
 from skdiverse._engine.rows import Rows, as_rows, batches, dense, stack, unit_length
 
@@ -229,6 +237,14 @@ class Pool:
         for cut, values in zip(self._cuts, self.map(_read_block), strict=True):
             rows[cut] = values
         return rows
+
+    def for_many_passes(self) -> "Pool":
+        """Read once, if the rows fit in one tile or, as a sample, in two. Else left as it is."""
+        n_tiles = 2 if 2 * len(self) <= self._all.source.shape[0] else 1
+        is_small = 0 < len(self) * self.values_per_row <= n_tiles * _TILE_VALUES
+        if not is_small or self.is_remote or not isinstance(self.empty, np.ndarray):
+            return self
+        return Pool(ArraySource(self.read()))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         rows = dense(self.load())
