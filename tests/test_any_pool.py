@@ -170,7 +170,7 @@ def test_the_command_line_takes_a_scheduler_and_writes_ids(tmp_path, client):
     before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
     assert main(["select", str(folder), "-n", "20", "-o", str(picks), *options]) == 0
     assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
-    with picks.open() as file:
+    with picks.open(encoding="utf-8") as file:
         written = [(int(line["row"]), line["id"]) for line in csv.DictReader(file)]
     order = skd.KCenterSelector(20, random_state=0).fit(X).order_
     assert written == [(row, f"item {row}") for row in order]

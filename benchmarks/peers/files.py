@@ -1,6 +1,7 @@
 """Reading each file format, the generators, and whole commands, each beside the plain way."""
 
 import argparse
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -123,6 +124,8 @@ def generators(folder):
 
 
 def commands(folder):
+    compileall.compile_dir(Path(datasets.__file__).parents[1], quiet=1)  # as installing does
+
     def process(*words):
         command = [sys.executable, *map(str, words)]
         return partial(subprocess.run, command, cwd=folder, check=True, capture_output=True)
@@ -136,11 +139,18 @@ def commands(folder):
         select = ours("select", "pool.npy", "-n", count, "-o", "picks.csv")
         yield f"`select -n {count}`", shape, "a script", select, plain("select", count)
     for n_rows, count in ((2000, 100), (20_000, 400)):
-        demo = ours("demo", "--rows", n_rows, "-n", count)
-        yield f"`demo -n {count}`", (n_rows, 128), "a script", demo, plain("demo", count, n_rows)
+        demo = ours("demo", "--rows", n_rows, "-n", count, "--no-report")
+        yield (
+            f"`demo -n {count} --no-report`",
+            (n_rows, 128),
+            "a script",
+            demo,
+            plain("demo", count, n_rows),
+        )
 
 
 PARTS = {part.__name__: part for part in (formats, generators, commands)}
+PATIENCE = {"formats": 0.5, "generators": 0.5, "commands": 3.0}  # seconds of repeats
 
 
 def main(arguments):
@@ -151,9 +161,7 @@ def main(arguments):
         for part in parts or PARTS:
             for name, shape, peer, ours, plain in PARTS[part](Path(folder)):
                 ours()  # compiles, or loads what is compiled
-                mine, theirs = (
-                    timed(job, 20, 2.5 if part == "commands" else 0.6)[0] for job in (ours, plain)
-                )
+                mine, theirs = (timed(job, 20, PATIENCE[part])[0] for job in (ours, plain))
                 times = (f"{1000 * s:.3g} ms" if s < 1 else f"{s:.2f} s" for s in (mine, theirs))
                 rows.append(
                     [name, "{:,} x {}".format(*shape), *times, peer, f"{theirs / mine:.2f}x"]

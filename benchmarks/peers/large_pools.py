@@ -2,14 +2,19 @@
 
 import os
 import shutil
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.peers.harness import timed
 from skdiverse._engine.files import replacing
 
 WIDTH, SHARD, CLUSTERS = 768, 100_000, 5_000
+PAGE, PROTOTYPES = "speed/large.md", 5499
+
+once = partial(timed, repeats=1)
 
 
 def shard(number):

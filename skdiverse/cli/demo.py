@@ -3,6 +3,7 @@
 import argparse
 import time
 from pathlib import Path
+from typing import Any
 
 from skdiverse.cli._options import add_seed, check_outputs
 
@@ -15,10 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-n", "--n-select", type=int, default=400, help="rows to pick (default: %(default)s)")
     add_seed(parser)
     add("-o", "--output", type=Path, default="skdiverse-demo.html", help="default: %(default)s")
+    add("--no-report", action="store_true", help="only print the table")
 
 
 def run(args: argparse.Namespace) -> None:
-    from skdiverse import inspection
     from skdiverse.datasets import make_gmm_pool, make_responses
     from skdiverse.metrics import effective_dimensionality
     from skdiverse.selection import STRATEGIES
@@ -45,16 +46,17 @@ def run(args: argparse.Namespace) -> None:
         ed, reached = effective_dimensionality(selector.subset_), len(set(kinds[picks[name]]))
         print(f"{name:<12}{milliseconds:>6.0f} ms{ed:>8.1f}{reached:>16}", flush=True)
     print("\nED is effective dimensionality: how many directions the picks really vary in.")
+    if not args.no_report:
+        _report(picks, pool, [f"kind {kind}" for kind in kinds], args.output)
+
+
+def _report(picks: dict[str, Any], pool: Any, captions: list[str], path: Path) -> None:
     try:
-        inspection.write_report(
-            picks,
-            pool,
-            args.output,
-            title="Six strategies on a long-tailed pool",
-            captions=[f"kind {kind}" for kind in kinds],
-            n_clusters=min(_N_KINDS, len(pool)),
-        )
+        from skdiverse.inspection import write_report
+
+        title, n_clusters = "Six strategies on a long-tailed pool", min(_N_KINDS, len(pool))
+        write_report(picks, pool, path, title=title, captions=captions, n_clusters=n_clusters)
     except ImportError:
         print("For a report with plots, install the 'plot' extra: pip install \".[plot]\"")
     else:
-        print(f"Report: {args.output}")
+        print(f"Report: {path}")

@@ -1,4 +1,4 @@
-"""Choosing among the arrays, columns or sets of shards that may hold a pool's rows."""
+"""Choosing among the arrays, columns or series of shards that may hold a pool's rows."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path

@@ -1,6 +1,7 @@
 """Folders of shards, with their metadata and ``pool.json``."""
 
 import json
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,9 @@ from skdiverse.datasets._shards import by_series, natural_key, series_name, shar
 
 def files_in(folder: Path, *suffixes: str) -> list[Path]:
     """In natural order, without hidden files: drafts, and the ``._`` twins that macOS leaves."""
-    paths = folder.iterdir() if folder.is_dir() else ()
-    wanted = (p for p in paths if p.suffix.lower() in suffixes and not p.name.startswith("."))
-    return sorted(wanted, key=natural_key)
+    names = os.listdir(folder) if folder.is_dir() else ()  # noqa: PTH208  (paths are slow to make)
+    wanted = (name for name in names if name.lower().endswith(suffixes) and name[0] != ".")
+    return sorted(map(folder.joinpath, wanted), key=natural_key)
 
 
 def root_of(folder: Path) -> Path:
@@ -53,7 +54,7 @@ def find_shards(folder: Path, column: str | None) -> tuple[list[Path], str | Non
         series = {name: paths for name, paths in series.items() if is_rows(npy_header(paths[0]))}
     if series:
         try:
-            name = choose([*series, *lists], column, folder, "set of shards")
+            name = choose([*series, *lists], column, folder, "series of shards")
         except ValueError as error:
             raise ValueError(f"{error} To join files, give a pattern such as '*.npy'.") from None
         if name in series:
@@ -64,8 +65,8 @@ def find_shards(folder: Path, column: str | None) -> tuple[list[Path], str | Non
 def _npy_series(folder: Path) -> dict[str, list[Path]]:
     """The ``.npy`` files in the folder and a level below, by the name that chooses them."""
     series = by_series(files_in(folder, ".npy"))
-    for place in sorted(folder.iterdir()):
-        found = {} if place.name.startswith(".") else by_series(files_in(place, ".npy"))
+    for place in filter(Path.is_dir, files_in(folder, "")):
+        found = by_series(files_in(place, ".npy"))
         for kind, paths in found.items():
             name = place.name if len(found) == 1 else f"{place.name}/{kind}"
             series[f"{name}/" if name in series else name] = paths
@@ -78,7 +79,7 @@ def _parquet_series(
     if not series:
         raise ValueError(
             f"{folder} holds no .npy or Parquet shards. For images, run skdiverse embed; for "
-            "shards in subfolders, give a pattern such as '**/*.parquet'."
+            "shards in subfolders, name one, or join them all with '**/*.parquet'."
         )
     if len(series) == 1 and column not in series:
         return series.popitem()[1], column

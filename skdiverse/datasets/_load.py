@@ -155,8 +155,10 @@ def _matches(given: Any) -> list[Path]:
     path = Path(given).expanduser()
     if path.exists():
         return [path]
-    if found := glob.glob(str(path), recursive=True):  # noqa: PTH207  (the pattern may be absolute)
-        return sorted(map(Path, found), key=natural_key)
+    folder = next(parent for parent in (*path.parents, Path()) if parent.exists())
+    pattern = path.relative_to(folder).as_posix()  # so that a folder named "run [1]" is no pattern
+    if found := glob.glob(pattern, root_dir=folder, recursive=True):  # noqa: PTH207  (skips hidden files)
+        return sorted((folder / name for name in found), key=natural_key)
     raise FileNotFoundError(f"There is no file or folder {given}.")
 
 

@@ -80,7 +80,8 @@ class ParquetTable:
             path, group = self.groups[piece.part]
             with parquet_file(path) as file:
                 table = file.read_row_group(group, names, use_threads=False).select(names)
-                tables.append(table.take(np.r_[piece.rows]))
+                is_cut = isinstance(piece.rows, slice)
+                tables.append(table[piece.rows] if is_cut else table.take(piece.rows))
         if not tables:
             tables = [self.schema.empty_table().select(names)]
         table = arrow.concat_tables(tables, promote_options="permissive")

@@ -1,9 +1,10 @@
 """The paper's two simulations of generalisation out of distribution (OOD)."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from sklearn.utils import Bunch
 
 from skdiverse._engine.clustering.partition import cluster_stimuli, find_stimuli, ward_groups
 from skdiverse._engine.draws import Seed, generator
@@ -15,9 +16,6 @@ from skdiverse._engine.rows import batches, dense
 from skdiverse._engine.threads import threads
 from skdiverse.datasets._gmm import draw_centers, draw_rows
 from skdiverse.datasets._responses import make_responses, respond
-
-if TYPE_CHECKING:
-    from sklearn.utils import Bunch
 
 
 def make_gmm_ood(
@@ -33,7 +31,7 @@ def make_gmm_ood(
     noise: float = 0.25,
     n_targets: int | None = None,
     random_state: Seed = None,
-) -> "Bunch":
+) -> Bunch:
     """Simulate an experiment on a Gaussian mixture, with new clusters to test on.
 
     The defaults are those of Roth and Hebart's Figures 2A, 2B and 3A.
@@ -91,14 +89,16 @@ def make_gmm_ood(
     sizes = apportion(n_samples, equal, equal * n_samples, rng)
     known = rng.permutation(np.repeat(np.arange(n_train_clusters), sizes))
     labels = np.concatenate([known, np.repeat(np.arange(n_known, len(centers)), n_ood_samples)])
-    features = draw_rows(centers, labels, cluster_variance, rng)
+    with threads():
+        features = draw_rows(centers, labels, cluster_variance, rng)
+        responses = make_responses(features, noise=noise, n_targets=n_targets, random_state=rng)
     train, tests = np.arange(n_samples), np.arange(n_samples, len(labels))
-    return _bunch(
+    return Bunch(
         features=features,
-        responses=make_responses(features, noise=noise, n_targets=n_targets, random_state=rng),
+        responses=responses,
         labels=labels,
         centers=centers,
-        cv=[(train, test) for test in np.split(tests, n_ood_clusters)],
+        cv=[(train, test) for test in tests.reshape(n_ood_clusters, -1)],
     )
 
 
@@ -110,7 +110,7 @@ def make_embedding_ood(
     noise: float = 1.0,
     n_targets: int | None = None,
     random_state: Seed = None,
-) -> "Bunch":
+) -> Bunch:
     """Simulate an experiment on real embeddings, with groups of clusters to hold out.
 
     The rows are centred, and scaled by one factor to a mean column variance of 1. They are
@@ -170,7 +170,7 @@ def make_embedding_ood(
     responses, teacher = make_responses(
         features, noise=noise, n_targets=n_targets, random_state=rng, return_teacher=True
     )
-    return _bunch(
+    return Bunch(
         features=features,
         responses=responses,
         labels=labels,
@@ -188,20 +188,14 @@ def _simulate(
     noise: float,
     embeddings: Any,
     random_state: Seed = None,
-) -> "Bunch":
+) -> Bunch:
     pool = as_pool(embeddings, "embeddings")
     if pool.shape[1] != len(mean):
         raise ValueError(f"embeddings has {pool.shape[1]} columns, but the pool has {len(mean)}.")
     check_finite(pool, "embeddings")
     features = _standardised(pool, mean, spread)
     responses = respond(as_pool(features), teacher, noise, generator(random_state))
-    return _bunch(features=features, responses=responses)
-
-
-def _bunch(**fields: Any) -> "Bunch":
-    from sklearn.utils import Bunch  # a second's import, which `load_pool` need not wait for
-
-    return Bunch(**fields)
+    return Bunch(features=features, responses=responses)
 
 
 def _cuts(pool: Pool) -> list[slice]:
@@ -213,7 +207,7 @@ def _mean_and_spread(pool: Pool) -> tuple[np.ndarray, float]:
     origin = dense(pool.take([0]))[0].astype(float)  # sums taken near the data do not cancel
     total, squares = np.zeros(len(origin)), 0.0
     for cut in _cuts(pool):
-        rows = np.asarray(pool[cut]) - origin
+        rows = dense(pool.read(cut)) - origin
         total, squares = total + rows.sum(axis=0), squares + np.vdot(rows, rows)
     shift = total / len(pool)
     variance = (squares / len(pool) - shift @ shift) / len(origin)
@@ -225,5 +219,5 @@ def _mean_and_spread(pool: Pool) -> tuple[np.ndarray, float]:
 def _standardised(pool: Pool, mean: np.ndarray, spread: float) -> np.ndarray:
     features = np.empty(pool.shape, np.float32)
     for cut in _cuts(pool):
-        np.divide(np.asarray(pool[cut]) - mean, spread, out=features[cut])
+        np.divide(dense(pool.read(cut)) - mean, spread, out=features[cut])
     return features

@@ -62,8 +62,9 @@ def make_responses(
 
 def respond(pool: Pool, teacher: np.ndarray, noise: float, rng: np.random.Generator) -> np.ndarray:
     """The responses of a given teacher, with fresh noise."""
-    function = partial(_respond_block, teacher, check_number(noise, "noise") ** 0.5, draw_seed(rng))
-    responses = np.empty((len(pool), teacher.shape[1]), pool.empty.dtype)
+    spread, dtype = check_number(noise, "noise") ** 0.5, pool.empty.dtype
+    function = partial(_respond_block, teacher, spread, draw_seed(rng), dtype)
+    responses = np.empty((len(pool), teacher.shape[1]), dtype)
     with threads():
         check_finite(pool)
         for start, part in pool.map(function):
@@ -72,10 +73,12 @@ def respond(pool: Pool, teacher: np.ndarray, noise: float, rng: np.random.Genera
 
 
 def _respond_block(
-    teacher: np.ndarray, spread: float, seed: int, block: Block
+    teacher: np.ndarray, spread: float, seed: int, dtype: np.dtype, block: Block
 ) -> tuple[int, np.ndarray]:
-    signal = np.vstack([rows @ teacher for _, rows in block.tiles()])
-    noise = np.random.default_rng([seed, block.start]).standard_normal(signal.shape, np.float32)
+    shape = len(block), teacher.shape[1]
+    noise = np.random.default_rng([seed, block.start]).standard_normal(shape, np.float32)
     noise *= spread
-    signal += noise
-    return block.start, signal
+    responses = noise.astype(dtype, copy=False)
+    for tile, rows in block.tiles():
+        responses[tile] += rows @ teacher
+    return block.start, responses

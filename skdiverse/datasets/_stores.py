@@ -48,7 +48,7 @@ class _Hdf5Column:
 
 
 def _grid(shape: tuple[int, ...], chunks: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(-(-size // chunk) for size, chunk in zip(shape, chunks, strict=True))
+    return tuple(math.ceil(size / chunk) for size, chunk in zip(shape, chunks, strict=True))
 
 
 def _unwritten(problem: str, opener: str) -> ValueError:

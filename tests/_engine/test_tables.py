@@ -38,6 +38,15 @@ def test_layouts(tmp_path, content, expected):
     assert read_table(tmp_path / "table.csv") == expected
 
 
+@pytest.mark.parametrize("n_lines", [1, 100])
+def test_a_cell_past_the_parsers_limit(tmp_path, n_lines):
+    (path := tmp_path / "a.csv").write_text(
+        "a,b\n" + "x,1\n" * n_lines + "x" * 2**18 + ",1", "utf-8"
+    )
+    with pytest.raises(ValueError, match=r"a\.csv.*(too long|limit)"):
+        read_table(path)
+
+
 def test_names_and_numbers():
     assert find_column(["Rank", " Image ID"], "image_id") == " Image ID"
     assert find_column(["rank"], "row") is None

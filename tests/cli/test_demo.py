@@ -41,6 +41,13 @@ def test_without_the_plot_extra_a_hint_replaces_the_report(tmp_path):
     assert not done.stderr and not list(tmp_path.iterdir())
 
 
+def test_the_report_can_be_left_out(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main([*SMALL, "--no-report"]) == 0
+    assert list(effective_dimensionalities(capsys.readouterr().out)) == list(STRATEGIES)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_negative_seed_is_named(capsys):
     with pytest.raises(SystemExit, match="2"):
         main([*SMALL, "--seed", "-1"])

@@ -156,7 +156,7 @@ def test_a_cluster_gives_the_same_picks():
     ],
 )
 def test_an_error_is_one_line_and_changes_no_file(arguments, message, capsys):
-    Path("old.csv").write_text("row\n1\n")
+    Path("old.csv").write_text("row\n1\n", "utf-8")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert main(["select", *arguments.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()

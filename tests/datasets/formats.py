@@ -84,7 +84,7 @@ def parquet_folder(folder, X, size):
 
 def text(folder, X, size):
     path = folder / ("pool.tsv" if size % 2 else "pool.csv")
-    with path.open("w", newline="") as file:
+    with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, delimiter="\t" if size % 2 else ",")
         writer.writerow(["id", *range(X.shape[1])])
         writer.writerows([name, *row] for name, row in zip(ids(len(X)), X.tolist(), strict=True))

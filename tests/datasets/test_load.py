@@ -136,7 +136,7 @@ def test_ways_to_number_shards(tmp_path, names, message):
     for i, name in enumerate(names):
         np.save(tmp_path / name, X[100 * i :][:100])
     np.save(tmp_path / "labels", np.arange(300))
-    (tmp_path / "._x_0.npy").write_text("left by macOS")
+    (tmp_path / "._x_0.npy").write_text("left by macOS", "utf-8")
     if message:
         refused(tmp_path, message)
     else:
@@ -236,7 +236,7 @@ def test_other_arrays_beside_parquet_shards(tmp_path):
 def test_labels_beside_a_pattern_of_shards_do_not_hide_the_metadata(tmp_path):
     for name, values in {"x_0": X[:1], "x_1": X[1:2], "labels": np.arange(2)}.items():
         np.save(tmp_path / name, values)
-    (tmp_path / "metadata.csv").write_text("id\na\nb\n")
+    (tmp_path / "metadata.csv").write_text("id\na\nb\n", "utf-8")
     assert list(load_pool(tmp_path / "x_*.npy").metadata["id"]) == ["a", "b"]
 
 
@@ -258,14 +258,14 @@ def test_metadata_beside_shards_that_have_names_for_numbers(tmp_path):
 def test_metadata_of_the_wrong_length(folder):
     pq.write_table(pa.table({"id": formats.ids(49)}), folder / "metadata/metadata_2.parquet")
     refused(folder, r"metadata_2\.parquet describes 49 rows, but .*img_emb_2\.npy has 50")
-    (folder / "notes.csv").write_text("id\na\nb\n")
+    (folder / "notes.csv").write_text("id\na\nb\n", "utf-8")
     refused(X, r"notes\.csv describes 2 rows, but the pool has 600", metadata=folder / "notes.csv")
 
 
 def test_metadata_from_a_text_table(tmp_path):
     np.save(tmp_path / "rows_0.npy", X[:2])
     lines = ["key;width;score;nsfw;caption", "007;400;0,5;FALSE;=1+1", "8;500;;True;"]
-    (tmp_path / "metadata.csv").write_text("\n".join(lines))
+    (tmp_path / "metadata.csv").write_text("\n".join(lines), "utf-8")
     pool = load_pool(tmp_path)
     expected = {
         "key": ["007", "8"],
@@ -281,15 +281,17 @@ def test_metadata_from_a_text_table(tmp_path):
 
 
 def test_pool_json(folder):
-    (folder / "pool.json").write_text(json.dumps({"model": "clip", "image_root": "../photos"}))
+    (folder / "pool.json").write_text(
+        json.dumps({"model": "clip", "image_root": "../photos"}), "utf-8"
+    )
     assert load_pool(folder).attrs == {
         "model": "clip",
         "image_root": str(folder.resolve().parent / "photos"),
     }
-    (folder / "pool.json").write_text('{"complete": false}')
+    (folder / "pool.json").write_text('{"complete": false}', "utf-8")
     refused(folder, "unfinished")
     refused(folder / "img_emb/*.npy", "unfinished")
-    (folder / "pool.json").write_text("{")
+    (folder / "pool.json").write_text("{", "utf-8")
     refused(folder, r"pool\.json")
 
 

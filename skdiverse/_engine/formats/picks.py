@@ -2,15 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from skdiverse._engine.files import PathLike, write_csv
 from skdiverse._engine.formats.tables import find_column, read_table
-
-if TYPE_CHECKING:
-    from skdiverse._engine.pools.pool import Pool
+from skdiverse._engine.pools.pool import Pool
 
 # Spreadsheets may show 1234 as 1234.00 or as 1,234; only 1,000 and the like could be either.
 _PLAIN = re.compile(r"\+?([0-9]+)(?:[.,](?:0{0,2}|0{4,}))?")
@@ -18,7 +16,7 @@ _GROUPED = re.compile(r"([1-9][0-9]{0,2}([,.'\s])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\
 _EITHER = re.compile(r"[0-9]+[.,]000")
 
 
-def write_picks(path: PathLike, pool: "Pool", order: np.ndarray) -> None:
+def write_picks(path: PathLike, pool: Pool, order: np.ndarray) -> None:
     """Write ``rank`` and ``row``, both from 0, and the pool's metadata for those rows."""
     columns: dict[str, Any] = {"rank": range(len(order)), "row": order.tolist()}
     if pool.metadata_names:
@@ -53,7 +51,8 @@ def read_picks(path: PathLike, n_rows: int, *, distinct: bool = True) -> np.ndar
 
 def _from_array(path: PathLike, n_rows: int) -> list[int]:
     try:
-        array = np.lib.format.open_memmap(path, mode="r")
+        with Path(path).open("rb") as file:
+            array = np.lib.format.read_array(file, allow_pickle=False)
     except ValueError as error:
         raise ValueError(f"Cannot read {path} as a .npy array: {error}") from error
     if array.dtype == bool and array.shape == (n_rows,):

@@ -74,7 +74,7 @@ class TextTable:
                     continue  # files that were joined repeat it
                 text = line.strip() if separator == " " else line.removesuffix("\n")
                 parts = text.split('"') if '"' in text else (text,)
-                unquoted = "x".join(parts[::2])
+                unquoted = "x".join(parts[::2])  # with an x for each quoted cell
                 is_tidy = len(parts) % 2 and unquoted.count(separator) == n_separators
                 if not text.strip(" "):
                     text = ""
@@ -105,7 +105,10 @@ class TextTable:
     def cells(self, records: Iterable[Record]) -> Iterator[list[str]]:
         """Split each record."""
         rows = csv.reader((text for _, text in records), delimiter=self.separator)
-        return (list(map(str.strip, row)) or [""] * len(self.names) for row in rows)
+        try:
+            yield from (list(map(str.strip, row)) or [""] * len(self.names) for row in rows)
+        except csv.Error as error:
+            raise ValueError(f"Cannot read {self.path}: {error}.") from error
 
 
 def read_table(path: PathLike, header: bool | None = None) -> dict[str, list[str]]:

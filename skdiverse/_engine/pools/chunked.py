@@ -1,5 +1,6 @@
 """HDF5 datasets and Zarr arrays, read where they are."""
 
+import math
 import threading
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ class ChunkedSource(PartedSource):
         (n_rows, width), height = array.shape, (array.chunks or (1,))[0]
         self._keeps_bands = height > _FEW_ROWS
         if self._keeps_bands:
-            height = -(-height // -(-height * width * array.dtype.itemsize // _BAND_BYTES))
+            bands_per_chunk = math.ceil(height * width * array.dtype.itemsize / _BAND_BYTES)
+            height = math.ceil(height / bands_per_chunk)
         else:
             height *= _ROWS_PER_CALL // height
         super().__init__(np.diff([*range(0, n_rows, height), n_rows]).tolist(), width, array.dtype)

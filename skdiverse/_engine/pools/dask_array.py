@@ -16,7 +16,7 @@ import dask
 import numpy as np
 
 from skdiverse._engine.pools import cluster
-from skdiverse._engine.pools.parts import PartedSource, pieces
+from skdiverse._engine.pools.parts import PartedSource, bounds_of, pieces
 from skdiverse._engine.pools.sources import BlockFunction, Source, Where, count
 from skdiverse._engine.threads import threads
 
@@ -57,7 +57,7 @@ def _open(
     return _Fetched(layout, needs, [home, *others]), others if keep else None
 
 
-def _rows(where: Where, chunk: np.ndarray) -> np.ndarray:
+def _take(where: Where, chunk: np.ndarray) -> np.ndarray:
     return chunk[where]
 
 
@@ -66,12 +66,13 @@ class DaskSource(Source):
         self.array = array if array.numblocks[1] == 1 else array.rechunk({1: -1})
         self.shape, self.dtype = (int(array.shape[0]), int(array.shape[1])), array.dtype
         self._layout = self.array.chunks[0], self.shape[1], self.dtype
-        self._bounds = np.cumsum([0, *self.array.chunks[0]])
-        self._given_client = self._chunks = self._chunks_client = None
+        self._bounds = bounds_of(self.array.chunks[0])
+        self._chunks: list[Any] = []
+        self._given_client = self._chunks_client = None
         self._is_persisted = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_given_client": None, "_chunks": None, "_chunks_client": None}
+        return {**vars(self), "_given_client": None, "_chunks": [], "_chunks_client": None}
 
     def on(self, scheduler: Any) -> Source:
         source = copy(self)
@@ -94,7 +95,7 @@ class DaskSource(Source):
     def _prepare(self) -> Any:
         """List the chunks, as futures if the workers hold them, and return the client."""
         client = self.client
-        if self._chunks is None or client is not self._chunks_client:
+        if not self._chunks or client is not self._chunks_client:
             array, futures = self.array, {}
             if client is not None:
                 # Values inside the graph would be sent again with every pass.
@@ -105,12 +106,12 @@ class DaskSource(Source):
             keys = [key for (key,) in array.__dask_keys__()]
             self._is_persisted = all(key in futures for key in keys)
             chunks = map(futures.get, keys) if self._is_persisted else array.to_delayed().ravel()
-            self._chunks, self._chunks_client = list(chunks), client  # type: ignore[assignment]
+            self._chunks, self._chunks_client = list(chunks), client
         return client
 
     def _lazy_rows(self, part: int, where: Where | None) -> Any:
-        chunk = self._chunks[part]  # type: ignore[index]
-        return chunk if where is None else dask.delayed(partial(_rows, where))(chunk)
+        chunk = self._chunks[part]
+        return chunk if where is None else dask.delayed(partial(_take, where))(chunk)
 
     def _compute(self, client: Any, lazy: list[Any]) -> Sequence[np.ndarray]:
         if client is not None:
