@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import get_tags
 
-from skdiverse._engine.clustering.partition import Stimuli, view_of
+from skdiverse._engine.clustering.partition import Stimuli
 from skdiverse._engine.parameters import check_mask
 from skdiverse._engine.pools.containers import numbered_as, pooled, take_rows
-from skdiverse._engine.pools.pool import Pool, as_pool
+from skdiverse._engine.pools.pool import Pool, as_pool, view_of
 from skdiverse._engine.pools.sources import Source, Where
 from skdiverse._engine.rows import dense, group_sums
 from skdiverse.compose._batches import is_per_row

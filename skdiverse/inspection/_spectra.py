@@ -55,6 +55,10 @@ class SpectrumDisplay:
         ax.set(xlabel="Principal component", ylabel="Share of variance")
         if any(len(values) for _, values, _ in lines):
             ax.set(xscale="log", yscale="log")
+            for axis in (ax.xaxis, ax.yaxis):
+                least, most = axis.get_view_interval()
+                if most > 20 * least:  # the powers of ten will do, and draw in half the time
+                    axis.set_ticks([], minor=True)
         add_legend(ax, self.lines_)
         return self
 

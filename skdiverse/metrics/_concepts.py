@@ -11,12 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdiverse._engine.clustering.kmeans import members
 from skdiverse._engine.extras import require
+from skdiverse._engine.linear.spectrum import MAX_MATRIX
 from skdiverse._engine.parameters import check_count
 from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import as_pool
 from skdiverse._engine.rows import dense
 from skdiverse.metrics._inputs import positions_of
-from skdiverse._engine.linear.spectrum import MAX_MATRIX
+from skdiverse.metrics._keywords import folded, occurrences, word_table
+
+_POSITION = int | np.integer | np.bool_
 
 
 def concept_divergence(counts: Any, baseline: Any) -> float:
@@ -46,14 +49,15 @@ def concept_divergence(counts: Any, baseline: Any) -> float:
     shares, expected = _shares(counts, "counts"), _shares(baseline, "baseline")
     if len(shares) != len(expected):
         raise ValueError(f"counts has {len(shares)} concepts, but baseline has {len(expected)}.")
-    return max(float(special.rel_entr(shares, expected).sum()), 0.0)
+    return max(float(np.add.reduce(special.rel_entr(shares, expected))), 0.0)
 
 
 def _shares(counts: Any, name: str) -> np.ndarray:
     counts = np.asarray(counts, float)
-    if counts.ndim != 1 or not (np.isfinite(counts) & (counts >= 0)).all() or not counts.any():
+    is_list = counts.ndim == 1 and len(counts) and counts[counts.argmin()] >= 0
+    if not (is_list and 0 < (total := np.add.reduce(counts)) < np.inf):
         raise ValueError(f"{name} must be a list of finite counts, none negative and not all zero.")
-    return counts / counts.sum()
+    return counts / total
 
 
 class Divergence(NamedTuple):
@@ -136,11 +140,11 @@ class ConceptShift(BaseEstimator):
     def fit(self, X: Iterable[Iterable[str]], y: Any = None) -> Self:
         """Find the concepts in ``X``, a list of keywords for each pool row. ``y`` is ignored."""
         least = check_count(self.min_cluster_size, "min_cluster_size", 2)
-        found, occurs = _occurrences(X)
+        found, occurs = occurrences(X)
         frequency_of = self._frequency_of()
         words = sorted(found)
         if self.concreteness is not None:
-            ratings = _word_table(self.concreteness, "concreteness", "conc.m", np.mean)
+            ratings = word_table(self.concreteness, "concreteness", "conc.m", np.mean)
             words = [word for word in words if ratings.get(word, -np.inf) > self.min_concreteness]
         words = [word for word in words if frequency_of(word) > max(self.min_frequency, 0)]
         labels = self._group(words) if len(words) >= least else np.full(len(words), -1)
@@ -169,8 +173,9 @@ class ConceptShift(BaseEstimator):
             a set from anywhere.
         """
         check_is_fitted(self)
-        if isinstance(subset, Iterable) and not all(isinstance(row, _NUMBER) for row in subset):
-            return self._in_concepts(*_occurrences(subset)).sum(axis=0)
+        kinds = set(map(type, subset)) if isinstance(subset, Iterable) else set()
+        if not all(issubclass(kind, _POSITION) for kind in kinds):
+            return self._in_concepts(*occurrences(subset)).sum(axis=0)
         return self._by_row[positions_of(subset, self.n_samples_)].sum(axis=0)
 
     def divergence(self, subset: Any) -> Divergence:
@@ -193,15 +198,15 @@ class ConceptShift(BaseEstimator):
                     "as 'en', or a table, for example from pandas.read_csv."
                 )
             return lambda word: wordfreq.word_frequency(word, self.frequency)
-        table = _word_table(self.frequency, "frequency", "freqcount", np.sum)
+        table = word_table(self.frequency, "frequency", "freqcount", np.sum)
         return lambda word: table.get(word, 0.0)
 
     def _group(self, words: list[str]) -> np.ndarray:
         if hasattr(self.embed, "keys"):
-            known = {_folded(word): self.embed[word] for word in self.embed.keys()}  # noqa: SIM118
+            known = {folded(word): self.embed[word] for word in self.embed.keys()}  # noqa: SIM118
             if missing := [word for word in words if word not in known]:
                 raise ValueError(f"embed lacks {len(missing)} keywords, such as {missing[0]!r}.")
-            vectors = [known[word] for word in words]
+            vectors = np.array([known[word] for word in words])
         else:
             vectors = getattr(self.embed, "transform", self.embed)(words)
         name = "the keyword embeddings"
@@ -227,53 +232,3 @@ class ConceptShift(BaseEstimator):
         shape = len(words), len(self.concepts_) + 1
         membership = (np.ones(len(words), int), columns, np.arange(len(words) + 1))
         return (occurs @ sparse.csr_array(membership, shape=shape))[:, :-1]
-
-
-_NUMBER = int | np.integer | np.bool_
-
-
-def _folded(word: Any) -> str:
-    return " ".join(str(word).lower().split())
-
-
-def _occurrences(rows: Iterable[Iterable[str]]) -> tuple[list[str], sparse.csr_array]:
-    """The distinct keywords, and which rows have each. A missing row has none."""
-    column_of: dict[str, int] = {}
-    columns: list[int] = []
-    ends = [0]
-    for number, row in enumerate(rows):
-        is_missing = row is None or (isinstance(row, float) and np.isnan(row))
-        words = [] if is_missing else list(row) if isinstance(row, Iterable) else [row]
-        if isinstance(row, str) or not all(isinstance(word, str) for word in words):
-            raise ValueError(f"Row {number} must be a list of keywords, not {row!r:.60}.")
-        folded = dict.fromkeys(map(_folded, words))
-        columns += [column_of.setdefault(word, len(column_of)) for word in folded]
-        ends.append(len(columns))
-    stored = np.ones(len(columns), int), np.array(columns, int), ends
-    return list(column_of), sparse.csr_array(stored, shape=(len(ends) - 1, len(column_of)))
-
-
-def _word_table(table: Any, name: str, published: str, merge: Callable) -> dict[str, float]:
-    """A number for each folded word. Spellings that fold alike are merged."""
-    if hasattr(table, "columns"):
-        column_of = {_folded(column): column for column in table.columns}
-        chosen = [column_of.get("word"), column_of.get(published)]
-        chosen = list(table.columns) if None in chosen else chosen
-        if len(chosen) != 2:
-            raise ValueError(
-                f"{name} has the columns {chosen}. Give just two: the word, then the number."
-            )
-        pairs = zip(table[chosen[0]], table[chosen[1]], strict=True)
-    elif hasattr(table, "items"):
-        pairs = table.items()
-    else:
-        raise ValueError(f"{name} must be a dict, Series or DataFrame; see pandas.read_csv.")
-    values: dict[str, list[float]] = {}
-    for word, value in pairs:
-        try:
-            number = np.nan if value is None else float(value)
-        except (TypeError, ValueError):
-            raise ValueError(f"{name} gives {word!r} the value {value!r}, not a number.") from None
-        if isinstance(word, str) and not np.isnan(number):
-            values.setdefault(_folded(word), []).append(number)
-    return {word: found[0] if len(found) == 1 else merge(found) for word, found in values.items()}

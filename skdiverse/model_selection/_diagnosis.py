@@ -1,15 +1,17 @@
 """How hard a split is: how far its test rows lie from the training rows, and how unlike them."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from skdiverse._engine.clustering.partition import Stimuli, find_stimuli, view_of
+from skdiverse._engine.clustering.partition import find_stimuli
+from skdiverse._engine.distances.frame import Frame
 from skdiverse._engine.distances.search import k_nearest
 from skdiverse._engine.draws import Seed, generator, sample_positions
 from skdiverse._engine.parameters import check_choice, check_count
-from skdiverse._engine.pools.pool import Pool, as_pool
+from skdiverse._engine.pools.pool import Block, Pool, as_pool, view_of
 from skdiverse._engine.threads import threads
 from skdiverse.metrics._inputs import positions_of
 from skdiverse.metrics._mmd import mmd
@@ -111,6 +113,7 @@ def diagnose_split(
     (array([ 8., 10.]), 10.0, True)
     """
     check_choice(metric, "metric", ("euclidean", "cosine", "centered-cosine"))
+    check_choice(kernel, "kernel", ("linear", "rbf"))
     check_count(n_random, "n_random")
     check_count(max_rows, "max_rows")
     pool, rng = as_pool(X), generator(random_state)
@@ -120,34 +123,55 @@ def diagnose_split(
         stimuli = find_stimuli(pool, groups)
         if metric == "centered-cosine":
             pool = centred_directions(pool, [slice(None)])
-
-        def discrepancy(train: np.ndarray, test: np.ndarray) -> float:
-            return mmd(view_of(pool, test), view_of(pool, train), kernel=kernel)
-
-        own = discrepancy(train, test)
-        used = np.union1d(train, test)
-        among = Stimuli.from_keys(stimuli.of_row[used])
-        if (n_stimuli := len(among.first)) < 2:
+        sides = np.zeros((n_random + 2, len(pool)), bool)  # training rows, then each test set
+        sides[0, train], sides[1, test] = True, True
+        used = sides[0] | sides[1]
+        among = np.flatnonzero(np.bincount(stimuli.of_row[used]))
+        if len(among) < 2:
             raise ValueError("train and test hold one stimulus, which no random split could part.")
-        n_test = np.clip(round(n_stimuli * len(test) / (len(train) + len(test))), 1, n_stimuli - 1)
-        by_chance = []
-        for _ in range(n_random):
-            tested = among.rows(sample_positions(n_stimuli, n_test, rng))
-            random_split = np.delete(used, tested), used[tested]
-            by_chance.append(discrepancy(*random_split))
+        n_test = np.clip(
+            round(len(among) * len(test) / (len(train) + len(test))), 1, len(among) - 1
+        )
+        for side in sides[2:]:
+            side[stimuli.rows(rng.choice(among, n_test, replace=False, shuffle=False))] = True
+        sides &= used
+        own, *by_chance = _discrepancies(pool, sides, kernel)
+        random_split = np.flatnonzero(used & ~sides[-1]), np.flatnonzero(sides[-1])
         return SplitDiagnosis(
             *_nearest_training_rows(pool, train, test, max_rows, rng),
             random_distances=_nearest_training_rows(pool, *random_split, max_rows, rng)[1],
-            mmd=own,
+            mmd=float(own),
             random_mmds=np.array(by_chance),
             n_leaked=int(np.isin(stimuli.of_row[test], stimuli.of_row[train]).sum()),
         )
 
 
+def _discrepancies(pool: Pool, sides: np.ndarray, kernel: str) -> np.ndarray:
+    """Between the first two sides, then between each other side and the rest of those two."""
+    used = sides[0] | sides[1]
+    if kernel == "rbf":
+        splits = [(sides[0], sides[1]), *((used & ~test, test) for test in sides[2:])]
+        return np.array([mmd(pool[test], pool[train]) for train, test in splits])
+    frame, masks = Frame.of(pool), np.vstack([sides, used])
+    sums = sum(pool.map(partial(_block_sums, frame), masks.T), np.zeros(()))
+    counts = np.count_nonzero(masks, axis=1)[:, None]
+    others = np.vstack([sums[0] / counts[0], (sums[-1] - sums[2:-1]) / (counts[-1] - counts[2:-1])])
+    return np.linalg.norm(sums[1:-1] / counts[1:-1] - others, axis=1) / frame.scale
+
+
+def _block_sums(frame: Frame, block: Block, masks: np.ndarray) -> np.ndarray:
+    """The sum of the rows that each column of ``masks`` marks."""
+    tiles = block.tiles(block.cached_rows)
+    products = (
+        masks[tile].T.astype(float) @ frame.place(rows, dtype=float) for tile, rows in tiles
+    )
+    return sum(products, np.zeros(()))
+
+
 def _positions(side: Any, name: str, n_rows: int) -> np.ndarray:
     if (positions := positions_of(side, n_rows, name)) is None:
         raise ValueError(f"{name} must be positions in X, or a mask over its rows.")
-    return np.unique(positions)
+    return np.flatnonzero(np.bincount(positions))
 
 
 def _nearest_training_rows(

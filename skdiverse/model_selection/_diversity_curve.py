@@ -4,7 +4,7 @@ import warnings
 from functools import partial
 from itertools import product
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,20 +95,19 @@ def diversity_curve(
     others = [other_groups(n_groups, rng) for _ in range(n_repeats)]
     jobs = [
         partial(
-            _score,
+            _scores,
             experiment,
             selectors[repeat],
             size,
-            (trains[split], group, others[repeat][split, :count]),
-            tests[split],
+            _Split(trains[split], tests[split], group, others[repeat][split]),
             draw_seed(rng),
         )
-        for count, repeat, split in product(range(1, n_groups), range(n_repeats), range(n_groups))
+        for repeat, split in product(range(n_repeats), range(n_groups))
     ]
-    results = np.reshape(
-        run(jobs, n_jobs, verbose, "diversity curve"), (-1, n_repeats, n_groups, 2)
-    )
-    scores, n_train = results[..., 0], results[..., 1].astype(np.intp)
+    results = run(jobs, n_jobs, verbose, "diversity curve")
+    by_count = np.reshape(results, (n_repeats, n_groups, -1, 2))
+    scores, n_train = by_count.transpose(3, 2, 0, 1)
+    n_train = n_train.astype(np.intp)
     if n_train.min() < size:
         warnings.warn(
             f"{(n_train < size).sum()} of {n_train.size} fits had fewer than {size} stimuli to "
@@ -131,7 +130,7 @@ def _groups(experiment: Experiment, splitter: Any) -> tuple[list[np.ndarray], np
     if len(trains) < 2:
         raise ValueError("The test sets of cv are the groups, so it needs at least 2 splits.")
     for split, train in enumerate(trains):
-        if len(np.setdiff1d(group[train], -1)) < len(trains) - 1:
+        if np.count_nonzero(np.bincount(group[train] + 1)[1:]) < len(trains) - 1:
             raise ValueError(
                 f"The test sets of cv are the groups, but split {split} does not train on rows "
                 "of all the others."
@@ -146,21 +145,26 @@ def _size(experiment: Experiment, train_size: Any, group: np.ndarray, n_groups: 
     return min(max(min(sizes), int(np.median(sizes)) // 4), PUBLISHED_SIZE)
 
 
-def _score(
-    experiment: Experiment,
-    selector: SubsetSelector | None,
-    size: int,
-    source: tuple[np.ndarray, np.ndarray, np.ndarray],
-    test: np.ndarray,
-    seed: int,
-) -> tuple[float, int]:
-    """One score, and the number of stimuli behind it."""
-    train, group, trained_on = source
-    train = train & np.isin(group, trained_on)
-    available = len(experiment.stimuli_in(train))
-    if selector is None or available <= size:
-        rows = experiment.draw(train, size, np.random.default_rng(seed))
-    else:
-        rows = next(experiment.select(selector, train, [size]))
-    (score,) = experiment.scores(experiment.examples(rows), [experiment.examples(test)])
-    return score, min(size, available)
+class _Split(NamedTuple):
+    train: np.ndarray  #: a mask
+    test: np.ndarray  #: positions
+    group: np.ndarray  #: of each row
+    others: np.ndarray  #: the training groups, in the order in which they join
+
+
+def _scores(
+    experiment: Experiment, selector: SubsetSelector | None, size: int, split: _Split, seed: int
+) -> list[tuple[float, int]]:
+    """For each number of groups, a score and the number of stimuli behind it."""
+    rng, test = np.random.default_rng(seed), experiment.examples(split.test)
+    train, found = np.zeros_like(split.train), []
+    for joining in split.others:
+        train |= split.train & (split.group == joining)
+        held = experiment.stimuli_in(train)
+        if selector is None or len(held) <= size:
+            rows = experiment.draw(train, held, size, rng)
+        else:
+            rows = next(experiment.select(selector, train, [size]))
+        (score,) = experiment.scores(experiment.examples(rows), [test])
+        found.append((score, min(size, len(held))))
+    return found

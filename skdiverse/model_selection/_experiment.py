@@ -113,18 +113,22 @@ class Experiment:
 
     def stimuli_in(self, mask: np.ndarray) -> np.ndarray:
         """The numbers of the stimuli that have a row in the mask."""
-        return np.flatnonzero(np.bincount(self.stimuli.of_row[mask]))
+        is_held = np.zeros(len(self.stimuli.first), bool)
+        is_held[self.stimuli.of_row[mask]] = True
+        return np.flatnonzero(is_held)
 
-    def draw(self, mask: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-        """The marked rows of at most ``size`` random stimuli."""
-        held = self.stimuli_in(mask)
+    def draw(
+        self, mask: np.ndarray, held: np.ndarray, size: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The marked rows of at most ``size`` random stimuli, of the ``held`` that have any."""
         rows = self.stimuli.rows(held[sample_positions(len(held), size, rng)])
         return rows[mask[rows]]
 
     def test_rows(self, test: np.ndarray, size: Any, rng: np.random.Generator) -> np.ndarray:
         if size is None:
             return np.flatnonzero(test)
-        return self.draw(test, count_of(size, "test_size", len(self.stimuli.first)), rng)
+        count = count_of(size, "test_size", len(self.stimuli.first))
+        return self.draw(test, self.stimuli_in(test), count, rng)
 
     def select(
         self, selector: SubsetSelector, train: np.ndarray, sizes: Sequence[int]

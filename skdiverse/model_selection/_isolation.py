@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Bunch
 
-from skdiverse._engine.clustering.partition import Stimuli, count_of, find_stimuli, view_of
+from skdiverse._engine.clustering.partition import Stimuli, count_of, find_stimuli
 from skdiverse._engine.draws import Seed
 from skdiverse._engine.parameters import check_count
 from skdiverse._engine.pools.identity import fingerprints
-from skdiverse._engine.pools.pool import Pool
+from skdiverse._engine.pools.pool import Pool, view_of
 from skdiverse._engine.threads import parallel_map, threads
 from skdiverse.model_selection._base import Split, StimulusSplitter
 from skdiverse.model_selection._directions import Directions

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.stats import pearsonr
 
@@ -54,6 +55,26 @@ def test_correlation_score_equals_scipy(seed, offset, scale):
     r = pearsonr(true, predicted.astype(float)).statistic
     assert correlation_score(pd.DataFrame(true), predicted) == pytest.approx(r.mean())
     assert correlation_score(pd.Series(true[:, 0]), predicted[:, :1]) == pytest.approx(r[0])
+
+
+@pytest.mark.parametrize("form", [np.float16, np.asfortranarray, sparse.csr_array])
+def test_both_scores_hold_over_many_blocks(form):
+    rng = np.random.default_rng(0)
+    centers = rng.normal(size=(40, 70))
+    own = rng.integers(40, size=9000)
+    true = np.float16(centers[own] + rng.normal(0, 0.1, (9000, 70))).astype(float)
+    predicted = np.float16(true + rng.normal(0, 4, true.shape)).astype(float)
+    given = form(true), form(predicted)
+    assert correlation_score(*given) == pytest.approx(pearsonr(true, predicted).statistic.mean())
+    right = cdist(predicted, centers, "correlation").argmin(axis=1) == own
+    assert cluster_accuracy(*given, centers=centers) == pytest.approx(right.mean(), abs=2e-4)
+
+
+@pytest.mark.parametrize("metric", ["correlation", "cosine", "euclidean"])
+def test_a_large_offset_costs_float32_no_accuracy(metric):
+    rng = np.random.default_rng(0)
+    centers = np.float32(rng.normal(size=(30, 50)) + 1e3 * rng.random(50))
+    assert cluster_accuracy(centers, centers, centers=centers, metric=metric) == 1
 
 
 def test_a_constant_target_scores_zero():
