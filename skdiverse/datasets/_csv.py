@@ -1,6 +1,7 @@
 """CSV and TSV pools. Columns of numbers are the rows; ids and other text are the metadata."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from heapq import nlargest
 from itertools import islice
 from operator import itemgetter
@@ -14,14 +15,14 @@ from skdiverse._engine.formats.cells import is_number, list_items, typed
 from skdiverse._engine.formats.tables import Record, TextTable
 from skdiverse._engine.pools.scratch import Scratch
 from skdiverse._engine.pools.sources import ArraySource
-from skdiverse._engine.threads import threads
+from skdiverse._engine.threads import parallel_map, threads
 from skdiverse.datasets._csv_columns import IdColumns, Layout
 from skdiverse.datasets._metadata import Columns
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 
 _SAMPLE = 30  # lines that decide the columns' roles
-_BATCH_CELLS = 2**20
+_BATCH_CELLS = 2**18
 _UNMEASURED = ("", "NA", "N/A", "n/a", "#N/A")
 
 
@@ -67,16 +68,16 @@ def _read(layout: Layout, records: Iterator[Record]) -> tuple[np.ndarray, dict[i
     scratch, size = Scratch(f"the rows of {layout.path}"), 0
     texts: dict[int, list[str]] = {i: [] for i in layout.texts}
     is_whole = np.ones(layout.width, bool)
-    while batch := list(islice(records, _BATCH_CELLS // layout.width + 1)):
-        try:
-            rows, columns = _parse(layout, batch)
-        except ValueError as error:
-            raise ValueError(_fault(layout, batch) or f"In {layout.path}: {error}") from error
-        size = scratch.write(size, rows)
-        for some in (rows[:8], rows):  # the first few rule out most columns
-            is_whole[is_whole] = ~(np.abs(np.modf(some[:, is_whole])[0]) > 0).any(axis=0)
-        for i, cells in texts.items():
-            cells += map(str.strip, columns[str(i)].to_pylist())
+    n_lines = _BATCH_CELLS // max(layout.width, len(layout.table.names), 32) + 1
+    batches = iter(lambda: list(islice(records, n_lines)), [])
+    with threads() as n_threads:
+        while group := list(islice(batches, 2 * n_threads)):
+            for rows, columns in parallel_map(partial(_parse, layout), group):
+                size = scratch.write(size, rows)
+                for some in (rows[:8], rows):  # the first few rule out most columns
+                    is_whole[is_whole] = ~(np.abs(np.modf(some[:, is_whole])[0]) > 0).any(axis=0)
+                for i, cells in texts.items():
+                    cells += map(str.strip, columns[str(i)].to_pylist())
     rows = scratch.map((size // (8 * layout.width), layout.width), np.float64)
     layout.check(rows, is_whole, texts)
     return rows, texts
@@ -84,33 +85,40 @@ def _read(layout: Layout, records: Iterator[Record]) -> tuple[np.ndarray, dict[i
 
 def _parse(layout: Layout, batch: Sequence[Record]) -> tuple[np.ndarray, Any]:
     """The batch's rows, and an Arrow table of its columns, which are named by position."""
+    try:
+        columns = _columns(layout, batch)
+        return _numbers(layout, columns), columns
+    except ValueError as error:
+        raise ValueError(_fault(layout, batch) or f"In {layout.path}: {error}") from error
+
+
+def _columns(layout: Layout, batch: Sequence[Record]) -> Any:
     arrow, csv = require("pyarrow", extra="io"), require("pyarrow.csv", extra="io")
     names = list(map(str, range(len(layout.table.names))))
-    values = [names[i] for i in layout.values]
     kinds = dict.fromkeys(names, arrow.string())
-    kinds |= {} if layout.is_list else dict.fromkeys(values, arrow.float64())
+    kinds |= {} if layout.is_list else {names[i]: arrow.float64() for i in layout.values}
     content = "\n".join([*(text for _, text in batch), ""]).encode()
-    with threads() as n_threads:
-        columns = csv.read_csv(
-            arrow.BufferReader(content),
-            csv.ReadOptions(use_threads=n_threads > 1, block_size=2**21, column_names=names),
-            csv.ParseOptions(
-                delimiter=layout.table.separator,
-                newlines_in_values=b'"' in content,
-                ignore_empty_lines=False,
-            ),
-            csv.ConvertOptions(
-                column_types=kinds, null_values=layout.missing, decimal_point=layout.decimal_mark
-            ),
-        )
-    if layout.is_list:
-        lists = [list_items(cell) for cell in columns[values[0]].to_pylist()]
-        if any(len(items) != layout.width for items in lists):
-            raise ValueError("its lists differ in length")
-        numbers = arrow.array(lists).flatten().cast(arrow.float64())
-        return numbers.to_numpy().reshape(len(batch), -1), columns
-    parts = columns.select(values).to_batches()
-    return np.concatenate([part.to_tensor(null_to_nan=True).to_numpy() for part in parts]), columns
+    return csv.read_csv(
+        arrow.BufferReader(content),
+        csv.ReadOptions(use_threads=False, block_size=len(content), column_names=names),
+        csv.ParseOptions(
+            delimiter=layout.table.separator, newlines_in_values=True, ignore_empty_lines=False
+        ),
+        csv.ConvertOptions(
+            column_types=kinds, null_values=layout.missing, decimal_point=layout.decimal_mark
+        ),
+    )
+
+
+def _numbers(layout: Layout, columns: Any) -> np.ndarray:
+    if not layout.is_list:
+        (values,) = columns.select(layout.values).combine_chunks().to_batches()
+        return values.to_tensor(null_to_nan=True).to_numpy()
+    lists = [list_items(cell) for cell in columns[layout.values[0]].to_pylist()]
+    if any(len(items) != layout.width for items in lists):
+        raise ValueError("its lists differ in length")
+    numbers = require("pyarrow", extra="io").array(lists).flatten().cast("float64")
+    return numbers.to_numpy().reshape(len(lists), -1)
 
 
 def _fault(layout: Layout, batch: Sequence[Record]) -> str | None:

@@ -78,7 +78,7 @@ class TextTable:
                 is_tidy = len(parts) % 2 and unquoted.count(separator) == n_separators
                 if not text.strip(" "):
                     text = ""
-                elif not is_tidy or padding in unquoted:
+                elif not is_tidy or (" " in unquoted and padding in unquoted):  # in turn, for speed
                     text = self._tidied(number, chain([line], (more for _, more in lines)))
                 if keep_empty or text.lstrip(blank):
                     yield number, text
