@@ -26,6 +26,8 @@ def test_captions_come_back_as_written(tmp_path_factory, captions, separator):
         ("4\n5\n", {"0": ["4", "5"]}),
         ("My picks\n\nrow\n4\n5\n", {"row": ["4", "5"]}),
         ("path\na cat.jpg\na dog.jpg\n", {"path": ["a cat.jpg", "a dog.jpg"]}),
+        ("word\n10\nword\nzoo\n", {"word": ["10", "word", "zoo"]}),
+        ("row\n4\nrow\n5\n", {"row": ["4", "5"]}),
         ("path\nimage 1\nimage 2\n", {"path": ["image 1", "image 2"]}),
         ("path,note\na.jpg\nb.jpg,dark\n", {"path": ["a.jpg", "b.jpg"], "note": ["", "dark"]}),
         ("Study, 2024\nrank;row\n0;4\n", {"rank": ["0"], "row": ["4"]}),

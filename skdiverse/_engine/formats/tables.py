@@ -40,6 +40,11 @@ class TextTable:
         self.has_header = _is_header(top, body, self.path) if header is None else header
         n_above = n_titles + self.has_header
         self._n_skipped = lines[n_above - 1].number if n_above else 0
+        # In a list of words, a line may be the very word that heads it.
+        are_numbers = not is_number(top.cells[0]) and all(
+            is_number(row[0]) for _, row in body if row != top.cells
+        )
+        self._may_repeat_header = self.has_header and (width > 1 or are_numbers)
         names = [cell.strip() for cell in top.cells] if self.has_header else []
         if len(names) == width - 1 and names and all(line.cells[-1].strip() for line in body):
             names.insert(0, "")  # R leaves out the name of the column of row names
@@ -68,7 +73,7 @@ class TextTable:
         with self._opened() as file:
             lines = enumerate(file, 1)
             above = [text for _, text in islice(lines, self._n_skipped)]
-            header = above[-1] if self.has_header else None
+            header = above[-1] if self._may_repeat_header else None
             for number, line in lines:
                 if line == header:
                     continue  # files that were joined repeat it
