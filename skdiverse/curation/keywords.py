@@ -8,7 +8,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +53,10 @@ def keywords_from_captions(captions: Iterable[Any]) -> list[list[str]]:
     if isinstance(captions, str) or hasattr(captions, "columns"):
         raise ValueError("Pass one caption per image, such as pool.metadata['caption'].")
     words_of = functools.cache(_words)  # most of what lies between two spaces has been seen before
-    return [list(dict.fromkeys(chain(*map(words_of, _plain(text).split())))) for text in captions]
+    return [
+        list({word: None for token in _plain(caption).split() for word in words_of(token)})
+        for caption in captions
+    ]
 
 
 def _plain(caption: Any) -> str:

@@ -12,7 +12,7 @@ STUDY = 'pool = "pool.npy"\nparticipants = 3\nn_shared = 20\nn_unique = 30\n'
 @pytest.mark.usefixtures("no_report")
 def test_curate_says_what_it_waits_for(tmp_path, capsys):
     np.save(tmp_path / "pool.npy", cloud(5000))
-    (tmp_path / "study.toml").write_text(STUDY)
+    (tmp_path / "study.toml").write_text(STUDY, "utf-8")
     command = ["curate", str(tmp_path / "study.toml"), "-o", str(tmp_path / "project")]
 
     assert main([*command, "--dry-run"]) == 0
@@ -23,7 +23,7 @@ def test_curate_says_what_it_waits_for(tmp_path, capsys):
     assert main([*command, "--skip-review"]) == 0
     assert len(pd.read_csv(tmp_path / "project" / "manifest.csv")) == 110
 
-    (tmp_path / "study.toml").write_text(f"{STUDY}seed = 1")
+    (tmp_path / "study.toml").write_text(f"{STUDY}seed = 1", "utf-8")
     assert main(command) == 1
     [error] = capsys.readouterr().err.splitlines()
     assert "seed was 0, and is now 1" in error

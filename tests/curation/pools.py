@@ -26,7 +26,7 @@ def write_pool(folder, X, metadata, **attrs):
         (folder / part).mkdir(parents=True)
     np.save(folder / "img_emb" / "img_emb_0.npy", np.asarray(X, np.float32))
     pd.DataFrame(metadata).to_parquet(folder / "metadata" / "metadata_0.parquet")
-    (folder / "pool.json").write_text(json.dumps(attrs))
+    (folder / "pool.json").write_text(json.dumps(attrs), "utf-8")
     return folder
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from skdiverse._engine.parameters import check_count
 from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.pools.space import check_same_space
+from skdiverse._engine.rows import Rows
 from skdiverse.curation._exclusion import kept_mask
 from skdiverse.curation._storage import write_json
 from skdiverse.curation.labelling.calibration import Estimate
@@ -25,6 +26,8 @@ from skdiverse.datasets import load_pool
 
 _FORMAT = "skdiverse filter 1"
 _COVERAGE_ROWS = 200_000
+_VALUES_AT_ONCE = 2**22  # for fewer, starting threads takes longer than the products
+_TILE_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,18 +107,23 @@ class CriterionFilter:
 
 def log_odds(pool: Pool, coef: np.ndarray, intercept: float) -> Iterator[np.ndarray]:
     """Yield the scores of each block of rows."""
-    function = partial(_block_log_odds, np.asarray(coef, float), intercept)
-    for scores in pool.map(function, label="Filtering"):
-        if not np.isfinite(scores).all():
+    coef = np.asarray(coef, float)
+    if len(pool) * pool.values_per_row <= _VALUES_AT_ONCE:
+        blocks: Iterable[np.ndarray] = [_products(pool.read(), coef)]
+    else:
+        blocks = pool.map(partial(_block_products, coef), label="Filtering")
+    for products in blocks:
+        if not np.isfinite(products).all():
             check_finite(pool, "the pool")
-        yield scores
+        yield products + intercept
 
 
-def _block_log_odds(coef: np.ndarray, intercept: float, block: Block) -> np.ndarray:
-    scores = np.empty(len(block))
-    for tile, rows in block.tiles(block.cached_rows):
-        scores[tile] = _dots(rows, coef) if isinstance(rows, np.ndarray) else rows @ coef
-    return scores + intercept
+def _block_products(coef: np.ndarray, block: Block) -> np.ndarray:
+    return np.concatenate([_products(rows, coef) for _, rows in block.tiles(_TILE_ROWS)])
+
+
+def _products(rows: Rows, coef: np.ndarray) -> np.ndarray:
+    return _dots(rows, coef) if isinstance(rows, np.ndarray) else rows @ coef
 
 
 @kernel

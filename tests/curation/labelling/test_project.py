@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
@@ -185,9 +186,18 @@ def test_a_saved_filter_applies_to_another_pool_of_the_same_model(tmp_path):
         loaded.exclude_mask(other)
     content = json.loads((tmp_path / "filter.json").read_bytes())
     for damaged in ("[]", "{", json.dumps({**content, "threshold": None})):
-        (tmp_path / "filter.json").write_text(damaged)
+        (tmp_path / "filter.json").write_text(damaged, "utf-8")
         with pytest.raises(ValueError, match="not a saved filter"):
             CriterionFilter.load(tmp_path / "filter.json")
+
+
+@pytest.mark.parametrize("n_rows", [50, 70_000])  # at once, and in blocks
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.asfortranarray, sparse.csr_array])
+def test_a_filters_scores_are_the_plain_products(n_rows, kind):
+    rng, sure = np.random.default_rng(0), (1, 1, 1)
+    pool, coef = kind(rng.random((n_rows, 64))), rng.normal(size=64)
+    scores = CriterionFilter("?", coef, 0.5, 0.0, sure, sure).decision_function(pool)
+    np.testing.assert_allclose(scores, pool.astype(float) @ coef + 0.5, atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ EXCLUDED, ESCAPING, ABSOLUTE, NO_IMAGE = range(4)
 def pool(tmp_path):
     write_images(tmp_path / "photos", 10)
     blotches(0).save(tmp_path / "private.png")
-    (tmp_path / "photos" / "notes.txt").write_text("private")
+    (tmp_path / "photos" / "notes.txt").write_text("private", "utf-8")
     paths = [f"{row % 10:03}.png" for row in range(len(X))]
     paths[1:4] = "../private.png", str(tmp_path / "private.png"), "notes.txt"
     metadata = {"path": paths, "width": [399] + [400] * (len(X) - 1), "height": 500}

@@ -153,7 +153,7 @@ def test_from_image_files_through_the_page_to_hdf5(tmp_path, page):
     )
     review = stimuli.review()
     batches = review.pending()
-    (tmp_path / "pool" / "photos" / f"{batches[3].rows[4]:03}.png").write_text("no image")
+    (tmp_path / "pool" / "photos" / f"{batches[3].rows[4]:03}.png").write_text("no image", "utf-8")
 
     with running_server(tmp_path / "p") as server:
         page.goto(f"{server.url}&reviewer=first")

@@ -126,7 +126,7 @@ def test_a_pool_with_no_image_to_spare_is_enough(tmp_path, counts):
 def test_nothing_excluded_or_near_a_set_to_avoid_is_offered(tmp_path):
     X = cloud(1500)
     np.save(tmp_path / "pilot.npy", X[:500] + 0.1)
-    (tmp_path / "exclude.csv").write_text("row\n" + "\n".join(map(str, range(500, 900))))
+    (tmp_path / "exclude.csv").write_text("row\n" + "\n".join(map(str, range(500, 900))), "utf-8")
     study = bare_study(tmp_path, avoid=[tmp_path / "pilot.npy"], avoid_distance=0.5)
     study["exclude"] = tmp_path / "exclude.csv"
     stimuli = finish(study, tmp_path / "p", lambda batch: batch.rows if batch.pool <= 5 else ())
@@ -140,7 +140,7 @@ def test_nothing_excluded_or_near_a_set_to_avoid_is_offered(tmp_path):
 
 
 def test_anchors_may_be_listed(tmp_path):
-    (tmp_path / "picks.csv").write_text("rank,row\n1,7\n2,2\n")
+    (tmp_path / "picks.csv").write_text("rank,row\n1,7\n2,2\n", "utf-8")
     for rows in ([7, 2], tmp_path / "picks.csv"):
         anchors = {"nsd": outside(tmp_path, "nsd", cloud(20, 1), rows=rows, repetitions=4)}
         manifest = finish(bare_study(tmp_path, anchors=anchors), tmp_path / "p").manifest

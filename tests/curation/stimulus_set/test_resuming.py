@@ -211,7 +211,7 @@ def test_folders_that_are_not_ours_to_write(tmp_path):
         StimulusSet(study, tmp_path / "other").run()
     with Project(tmp_path / "p").locked(), pytest.raises(OSError, match="Another run"):
         StimulusSet(study, tmp_path / "p").run()
-    (tmp_path / "p" / "project.json").write_text('{"format": 2}')
+    (tmp_path / "p" / "project.json").write_text('{"format": 2}', "utf-8")
     with pytest.raises(ValueError, match="has format 2"):
         StimulusSet(study, tmp_path / "p").run()
 
