@@ -1,4 +1,4 @@
-"""Embedding beside the model's bare forward pass, and the wait for the next labelling batch."""
+"""Each step beside its plain version, embedding beside the bare model, and a long labelling."""
 
 import argparse
 import tempfile
@@ -10,11 +10,12 @@ import pandas as pd
 import torch
 import transformers
 from PIL import Image
-from sklearn.datasets import load_sample_images
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from benchmarks.peers.harness import machine, publish, table, timed
+from benchmarks.peers.image_jobs import JOBS, write_photos
+from benchmarks.peers.jobs import compare
 from skdiverse._engine.formats.images import load_image
 from skdiverse.curation import ImageEmbedder, LabellingProject, embed_folder
 from skdiverse.curation.review.server import create_app
@@ -22,19 +23,6 @@ from skdiverse.datasets import make_gmm_pool
 
 PAGE = "speed/images.md"
 SIZES = [(1600, 1200), (4000, 3000)]
-
-
-def write_photos(folder, size, n):
-    """scikit-learn's two photographs, enlarged, with the grain that makes real files large."""
-    folder.mkdir()
-    rng = np.random.default_rng(0)
-    for i, photo in enumerate(load_sample_images().images):
-        pixels = np.asarray(Image.fromarray(photo).resize(size), np.int16)
-        pixels = pixels + rng.integers(-7, 8, (*size[::-1], 1), np.int16)
-        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{i}.jpg", quality=92)
-    for i in range(2, n):
-        (folder / f"{i}.jpg").write_bytes((folder / f"{i % 2}.jpg").read_bytes())
-    return sorted(folder.iterdir())
 
 
 def untrained_clip(folder):
@@ -152,10 +140,12 @@ def labelling():
 
 def main(arguments):
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peers images", description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["embedding", "labelling"], help="default: both")
+    parser.add_argument("part", nargs="?", choices=["steps", "embedding", "labelling"])
     parser.add_argument("--images", type=int, default=64, help="per folder, at least 32")
     args = parser.parse_args(arguments)
-    if args.part != "labelling":
+    if args.part in (None, "steps"):
+        publish(PAGE, "steps", f"{compare(JOBS)}\n\n{machine('torch', 'pandas', 'pillow')}")
+    if args.part in (None, "embedding"):
         embedding(args.images)
-    if args.part != "embedding":
+    if args.part in (None, "labelling"):
         labelling()

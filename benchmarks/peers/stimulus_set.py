@@ -1,4 +1,4 @@
-"""The ``laion-fmri`` preset up to its first review, and the review page with five reviewers."""
+"""Each stage beside its plain version, the ``laion-fmri`` preset, and five reviewers at once."""
 
 import argparse
 import tempfile
@@ -15,8 +15,10 @@ from sklearn.base import clone
 from sklearn.datasets import load_sample_images
 
 from benchmarks.peers.harness import machine, publish, table, timed
+from benchmarks.peers.jobs import compare
 from benchmarks.peers.large import anonymous_memory
 from benchmarks.peers.large_pools import generated_pool, shard
+from benchmarks.peers.stimulus_jobs import JOBS
 from skdiverse.curation import StimulusSet
 from skdiverse.curation.stimulus_set import candidates, pipeline, prototypes, stages
 from skdiverse.datasets import load_pool
@@ -190,10 +192,15 @@ def time_page(project, n_pools):
 
 def main(arguments):
     parser = argparse.ArgumentParser(prog="stimulus_set", description=__doc__)
-    parser.add_argument("part", choices=["stages", "page", "prepare"])
-    parser.add_argument("--folder", type=Path, required=True, help="for 3 GB of generated pools")
+    parser.add_argument("part", choices=["steps", "stages", "page", "prepare"])
+    parser.add_argument("--folder", type=Path, help="for 3 GB of generated pools")
     parser.add_argument("--pools", type=int, default=20, help="for each reviewer to decide")
     args = parser.parse_args(arguments)
+    if args.part == "steps":
+        publish(PAGE, "steps", f"{compare(JOBS)}\n\n{machine('pandas', 'pillow')}")
+        return
+    if args.folder is None:
+        parser.error(f"{args.part} needs --folder")
     args.folder.mkdir(parents=True, exist_ok=True)
     if args.part == "stages":
         time_stages(args.folder, generated_pool(args.folder, 1))
