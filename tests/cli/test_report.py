@@ -21,7 +21,7 @@ def files(tmp_path, monkeypatch):
     ):
         Path(name, "img_emb").mkdir(parents=True)
         np.save(f"{name}/img_emb/img_emb_0.npy", rows)
-        Path(name, "pool.json").write_text(json.dumps({"model": model}))
+        Path(name, "pool.json").write_text(json.dumps({"model": model}), "utf-8")
     pd.DataFrame({"size": 1, "kind": [f"kind {n}" for n in LABELS]}).to_csv(
         "about.csv", index=False
     )

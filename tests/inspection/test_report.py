@@ -173,9 +173,9 @@ def test_odd_pools_show_no_nan(pool, tmp_path):
 )
 def test_a_failure_leaves_the_old_report(options, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "report.html").write_text("old")
+    (tmp_path / "report.html").write_text("old", "utf-8")
     with pytest.raises((ValueError, OSError), match=message):
         write_report(SETS, X, "report.html", **options)
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+    assert [(path.name, path.read_text("utf-8")) for path in tmp_path.iterdir()] == [
         ("report.html", "old")
     ]
