@@ -118,10 +118,10 @@ def test_fit_arguments_reach_their_owner(data, routing):
 
 def test_routing_follows_aliases_and_refuses_what_nobody_asked_for(data):
     with config_context(enable_metadata_routing=True):
-        model = SubsetEstimator(k_center(30).set_fit_request(exclude="blurred"), Ridge())
+        model = SubsetEstimator(k_center(30).set_fit_request(exclude="blurred"), Recorder())
         assert model.fit(*data, blurred=np.arange(200) >= 40).indices_.max() < 40
         with pytest.raises(UnsetMetadataPassedError):
-            model.fit(*data, sample_weight=np.ones(200))
+            model.fit(*data, note=[1, 2])
 
 
 @pytest.mark.parametrize("select_on", ["X", "y"])

@@ -38,7 +38,7 @@ def test_the_fast_logistic_regression_is_scikit_learns(seed, n, d):
     y, weights = rows[:, 0] + rng.normal(size=n) > 0.2, rng.choice([0.2, 1], n)
     y[:2] = True, False
     coef, intercept = fit_logistic(rows.astype(np.float32), y, weights, C=10)
-    expected = LogisticRegression(C=10, tol=1e-9, max_iter=1000).fit(rows, y, weights)
+    expected = LogisticRegression(tol=1e-9, max_iter=1000).fit(rows, y, 10 * weights)  # as C=10
     found = expit(rows @ coef + intercept)
     np.testing.assert_allclose(found, expected.predict_proba(rows)[:, 1], atol=0.02)
 
