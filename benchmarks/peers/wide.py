@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 import skdiverse as sd
 from benchmarks.peers import plain
 from benchmarks.peers.harness import machine, publish, table, timed
+from benchmarks.peers.selectors import nearest_rows
 from skdiverse import metrics
 from skdiverse.datasets import make_gmm_pool
 from skdiverse.decomposition import StreamingPCA
@@ -66,6 +67,7 @@ def noise(kind, *parameters):
 CASES = {
     "1,000 x 32, 10 picks": lambda: Case(mixture(1000, 32), 10),
     "10,000 x 32, half": lambda: Case(mixture(10_000, 32), 5000),
+    "30,000 x 80, 300 picks": lambda: Case(mixture(30_000, 80), 300),
     "5,000,000 x 2, 300 picks": lambda: Case(mixture(5_000_000, 2), 300),
     "1,000,000 x 32, 300 picks": lambda: Case(mixture(1_000_000, 32), 300),
     "40,000 x 768, 10 picks": lambda: Case(mixture(40_000, 768), 10),
@@ -186,6 +188,16 @@ def interfaces():
     return f"{table(header, lines)}\n\n`skdiverse --help` takes {duration(helped)}."
 
 
+def k_means_quality():
+    lines = []
+    for name in ("30,000 x 80, 300 picks", "40,000 x 768, 500 picks", "uniform noise"):
+        case = CASES[name]()
+        theirs = nearest_rows(case.X, plain.clustered(case.X, case.count))
+        both = fit(sd.KMeansSelector, case).indices_, theirs
+        lines.append([name, *(f"{metrics.mean_nearest_distance(s, case.X):.3f}" for s in both)])
+    return table(["Mean distance to a pick", "skdiverse", "superkmeans"], lines)
+
+
 def three_dimensions():
     import fpsample
 
@@ -221,6 +233,7 @@ def first_call():
 
 def main(arguments):
     others = {
+        "k-means-quality": k_means_quality,
         "interfaces": interfaces,
         "three-dimensions": three_dimensions,
         "first-call": first_call,
