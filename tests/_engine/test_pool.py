@@ -81,3 +81,10 @@ def test_moments_match_numpy_far_from_the_origin():
     n_rows, mean, scatter = moments(as_pool(rows))
     np.testing.assert_allclose(mean, rows.mean(axis=0, dtype=float), atol=1e-6, rtol=0)
     np.testing.assert_allclose(scatter / (n_rows - 1), np.cov(rows.T.astype(float)), atol=1e-6)
+
+
+def test_an_array_of_a_large_pool_is_a_copy_of_its_own():
+    X = np.arange(5_000_000, dtype=np.int32).reshape(-1, 50)
+    rows = np.array(as_pool(X), float)
+    assert rows.dtype == float and (rows == X).all()
+    assert not np.shares_memory(np.array(as_pool(X)), X)
