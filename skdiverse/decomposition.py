@@ -29,6 +29,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     """Exact PCA, with memory that does not grow with the number of rows.
 
     A large pool is read once. A few components of a small, wide one take several quicker passes.
+    Rows may have up to 16,384 columns, or any number if the pool has at most 2²⁷ values.
 
     An array is transformed into an array. A pool, or an h5py, Zarr or Dask array, is transformed
     into a `Pool` that keeps its metadata and stays out of memory.

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from skdiverse._engine.clustering.kmeans import auto_clusters, members
+from skdiverse._engine.clustering.centroids import members
+from skdiverse._engine.clustering.kmeans import auto_clusters
 from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.draws import Seed
 from skdiverse._engine.parameters import check_count

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.cluster import HDBSCAN
 from sklearn.utils.validation import check_is_fitted
 
-from skdiverse._engine.clustering.kmeans import members
+from skdiverse._engine.clustering.centroids import members
 from skdiverse._engine.extras import require
 from skdiverse._engine.linear.spectrum import MAX_MATRIX
 from skdiverse._engine.parameters import check_count

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdiverse._engine.clustering.kmeans import kmeans, members
+from skdiverse._engine.clustering.centroids import members
+from skdiverse._engine.clustering.kmeans import kmeans
 from skdiverse._engine.distances.nearest import Targets, nearest
 from skdiverse._engine.distances.search import k_nearest
 from skdiverse._engine.jit import kernel

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 
-from skdiverse._engine.clustering.kmeans import auto_clusters, kmeans, members
+from skdiverse._engine.clustering.centroids import members
+from skdiverse._engine.clustering.kmeans import auto_clusters, kmeans
 from skdiverse._engine.draws import Seed, draw_seed, random_rows_of_groups
 from skdiverse._engine.parameters import check_choice, check_count, check_labels
 from skdiverse._engine.pools.containers import check_aligned, numbered_as, pooled, take_rows

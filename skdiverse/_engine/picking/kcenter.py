@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdiverse._engine.clustering.kmeans import Clustering, rough_regions
+from skdiverse._engine.clustering.centroids import Clustering
+from skdiverse._engine.clustering.kmeans import rough_regions
 from skdiverse._engine.distances.frame import Frame, Points
 from skdiverse._engine.distances.nearest import nearest, tighten
 from skdiverse._engine.draws import draw_seed, highest, sample_positions, tie_keys

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdiverse._engine.clustering.kmeans import Clustering, rough_regions
+from skdiverse._engine.clustering.centroids import Clustering
+from skdiverse._engine.clustering.kmeans import rough_regions
 from skdiverse._engine.distances.frame import Frame
 from skdiverse._engine.draws import draw_seed, highest, tie_keys
 from skdiverse._engine.picking.scatter import Measure, Scatter, Totals, eds_with

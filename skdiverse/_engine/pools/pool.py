@@ -2,83 +2,28 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from skdiverse._engine.parameters import check_choice
+from skdiverse._engine.pools.block import TILE_VALUES, Block, Step, within
 from skdiverse._engine.pools.sources import (
     ArraySource,
     BlockFunction,
     Source,
     Where,
     as_source,
-    count,
     sliced,
 )
 from skdiverse._engine.progress import progress
-from skdiverse._engine.rows import Rows, as_rows, batches, dense, stack, unit_length
+from skdiverse._engine.rows import Rows, batches, dense, stack, unit_length
+from skdiverse._engine.threads import parallel_map
 
 Summary = TypeVar("Summary")
 
 _BLOCK_VALUES = 2**25  # at most; a block is one task, on a thread or a cluster
-_TILE_VALUES = 2**22  # at most; a tile is what a task holds in memory at once
-_TILE_ROWS = 1024
-_CACHED_VALUES = 2**19
-
-
-class Step(Protocol):
-    """A change to each row on its own, applied as rows are read. It must pickle."""
-
-    def __call__(self, rows: Rows, /) -> Rows: ...
-
-
-def _within(outer: Where, inner: Where) -> Where:
-    """The source's rows at positions ``inner`` of the rows ``outer``."""
-    if isinstance(outer, np.ndarray):
-        return outer[inner]
-    if isinstance(inner, slice):
-        return slice(outer.start + inner.start, outer.start + inner.stop)
-    return inner + outer.start if outer.start else inner
-
-
-@dataclass(frozen=True)
-class Block:
-    """Consecutive rows of a pool, not yet read."""
-
-    source: Source
-    where: Where
-    steps: tuple[Step, ...]
-    start: int  #: the position of its first row in the pool
-
-    def __len__(self) -> int:
-        return count(self.where)
-
-    @property
-    def cached_rows(self) -> int:
-        """How many rows fit in a processor's cache: the tile size for light work on each row."""
-        return _CACHED_VALUES // self.source.values_per_row + 1
-
-    def stored(self, where: Where) -> Any:
-        """Rows by their positions in the block, as the source holds them."""
-        return self.source.read(_within(self.where, where))
-
-    def take(self, where: Where) -> Rows:
-        """Read rows by their positions in the block. They must not be written to."""
-        rows = as_rows(self.stored(where))
-        for step in self.steps:
-            rows = step(rows)
-        return rows
-
-    def batches(self, total: int, size: int = _TILE_ROWS) -> Iterator[slice]:
-        """Cut ``total`` rows into tiles that are small enough to read at once."""
-        return batches(total, max(min(size, _TILE_VALUES // self.source.values_per_row), 1))
-
-    def tiles(self, size: int = _TILE_ROWS) -> Iterator[tuple[slice, Rows]]:
-        """Read all rows a few at a time, each tile with its place in the block."""
-        return ((tile, self.take(tile)) for tile in self.batches(len(self), size))
 
 
 class Pool:
@@ -186,7 +131,7 @@ class Pool:
                 raise IndexError("A pool is indexed by rows only: pool[rows] or pool[rows, ...].")
         if isinstance(key, int | np.integer):
             return self[[key]].load()[0]
-        return Pool(self._all.source, _within(self._all.where, self._locate(key)), self._all.steps)
+        return Pool(self._all.source, within(self._all.where, self._locate(key)), self._all.steps)
 
     def _locate(self, key: Any) -> Where:
         if isinstance(key, slice):
@@ -241,7 +186,7 @@ class Pool:
     def for_many_passes(self) -> "Pool":
         """Read once, if the rows fit in one tile or, as a sample, in two. Else left as it is."""
         n_tiles = 2 if 2 * len(self) <= self._all.source.shape[0] else 1
-        is_small = 0 < len(self) * self.values_per_row <= n_tiles * _TILE_VALUES
+        is_small = 0 < len(self) * self.values_per_row <= n_tiles * TILE_VALUES
         if not is_small or self.is_remote or not isinstance(self.empty, np.ndarray):
             return self
         return Pool(ArraySource(self.read()))
@@ -249,7 +194,11 @@ class Pool:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         rows = dense(self.load())
         is_new = not self.in_memory and rows.flags.writeable  # views of a file are read-only
-        return np.array(rows, dtype, copy=None if is_new else copy)
+        if is_new or not copy or rows.size <= TILE_VALUES:
+            return np.array(rows, dtype, copy=None if is_new else copy)
+        out = np.empty_like(rows, dtype)
+        list(parallel_map(lambda cut: np.copyto(out[cut], rows[cut], "unsafe"), self._cuts))
+        return out
 
     # Passes
 
@@ -279,7 +228,7 @@ class Pool:
         arguments, because a lost task is run again.
         """
         source, where, steps = self._all.source, self._all.where, self._all.steps
-        blocks = [Block(source, _within(where, cut), steps, cut.start) for cut in self._cuts]
+        blocks = [Block(source, within(where, cut), steps, cut.start) for cut in self._cuts]
         if not blocks:
             return
         with progress(len(self), label, transient=True) as advance:

@@ -16,7 +16,8 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from skdiverse._engine.clustering.kmeans import cluster_labels, members
+from skdiverse._engine.clustering.centroids import members
+from skdiverse._engine.clustering.kmeans import cluster_labels
 from skdiverse._engine.draws import draw_seed, generator, random_rows
 from skdiverse._engine.files import PathLike, replacing
 from skdiverse._engine.parameters import check_count

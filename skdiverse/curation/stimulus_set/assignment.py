@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdiverse._engine.clustering.kmeans import members
+from skdiverse._engine.clustering.centroids import members
 from skdiverse._engine.distances.search import k_nearest
 from skdiverse._engine.draws import Seed, generator
 from skdiverse._engine.pools.pool import Pool

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from skdiverse._engine.clustering.kmeans import members
+from skdiverse._engine.clustering.centroids import members
 from skdiverse.curation.stimulus_set.project import Project
 
 _COLUMNS = ("pool", "row", "image_id", "is_free", "is_caption_flagged")

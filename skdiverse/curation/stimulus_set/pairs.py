@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdiverse._engine.clustering.kmeans import cluster_labels, members
+from skdiverse._engine.clustering.centroids import members
+from skdiverse._engine.clustering.kmeans import cluster_labels
 from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.files import write_csv
 from skdiverse._engine.pools.pool import Pool, as_pool

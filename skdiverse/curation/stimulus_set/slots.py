@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from skdiverse._engine.clustering.kmeans import members
+from skdiverse._engine.clustering.centroids import members
 from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.draws import Seed
 from skdiverse._engine.parameters import check_count
