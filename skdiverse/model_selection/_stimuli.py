@@ -16,6 +16,8 @@ from skdiverse.compose._checks import check_features, shape_of
 _FEW_VALUES = 20  # at most this many are taken for classes or ratings
 _MANY_COLUMNS = 16  # of graded values: enough that rows do not match by chance
 _JUDGED_ROWS, _JUDGED_COLUMNS = 200, 2048
+_WIDE = 256  # columns: wider rows match by chance only if nearly empty, as a short text's are
+_CHANCE_SHARE = 0.05  # of the repeats: low, since related columns match more often than reckoned
 
 
 def features_and_responses(X: Any, y: Any, which: str, parameter: str) -> tuple[Pool, Any]:
@@ -30,8 +32,8 @@ def features_and_responses(X: Any, y: Any, which: str, parameter: str) -> tuple[
 def joined_by_copies(stimuli: Stimuli, responses: Any) -> Stimuli:
     """Merge stimuli that share a row of ``responses``, unless those are labels.
 
-    Measured responses never repeat exactly. Rows that do are the features of a stimulus: the
-    user is decoding, and has not said so.
+    Measured responses repeat only by chance. Rows that repeat far more are the features of a
+    stimulus: the user is decoding, and has not said so.
     """
     if (pool := _as_table(responses)) is None:
         return stimuli
@@ -92,4 +94,16 @@ def _are_features(pool: Pool, copies: Stimuli) -> bool:
     values = np.sort(dense(rows[:, fullest]), axis=0)
     n_values = 1 + (values[1:] != values[:-1]).sum(axis=0)
     is_continuous = (n_values > _FEW_VALUES) & (values != values.round()).any(axis=0)
-    return bool(is_continuous.any() or (n_values > 2).sum() >= _MANY_COLUMNS)
+    is_graded = is_continuous.any() or (n_values > 2).sum() >= _MANY_COLUMNS
+    return bool(is_graded) and not _repeat_by_chance(values, copies)
+
+
+def _repeat_by_chance(values: np.ndarray, copies: Stimuli) -> bool:
+    """As rounded reaction times, mean ratings and spike counts do. ``values``: distinct rows."""
+    n_rows, (n_judged, width) = len(copies.of_row), values.shape
+    if width > _WIDE:
+        return False
+    counts = (np.unique(column, return_counts=True)[1] for column in values.T)
+    # That two unrelated rows agree in every column.
+    chance = np.prod([times @ (times - 1) / (n_judged * (n_judged - 1)) for times in counts])
+    return bool(chance * n_rows**2 / 2 > _CHANCE_SHARE * max(n_rows - len(copies.first), 1))
