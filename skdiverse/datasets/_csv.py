@@ -48,7 +48,7 @@ class CsvSource(ArraySource):
 
 def read_with_gaps(path: Path, n_rows: int) -> np.ndarray:
     """A table's numbers, with NaN for empty cells. Empty lines count if rows would be missing."""
-    table = TextTable(path)
+    table = TextTable(path, missing=_UNMEASURED)
     n_filled = sum(1 for _ in table.records())
     records = table.records(keep_empty=n_filled != n_rows)
     if sum(bool(text) for _, text in table.records(keep_empty=True)) == n_rows:

@@ -103,6 +103,8 @@ def test_a_file_of_many_batches(load, monkeypatch):
         "\n0.5,1.5\n\n2.5,3.25\n\n",
         "Betas\n\nx;y\n;\n0,5;1,5\n ; \n2,5;3,25\n;",
         "name,x,y\na\nb,0.5,1.5\n\nc,,\nd,2.5,3.25\ne,NA,NaN\n\n\n",
+        "NA,NA\n0.5,1.5\nNA,NA\n2.5,3.25\nNA,NA\n",
+        "x y\nNA NA\n0.5 1.5\nNA NA\n2.5 3.25\nNA NA\n",
         ",0,1\n0,,\n1,0.5,1.5\n2,,\n3,2.5,3.25\n4,,\n",
     ],
 )
@@ -110,6 +112,33 @@ def test_responses_that_are_left_empty(tmp_path, content):
     (path := tmp_path / "y.csv").write_text(content, "utf-8")
     gap = [np.nan, np.nan]
     np.testing.assert_array_equal(load_responses(path, 5), [gap, [0.5, 1.5], gap, [2.5, 3.25], gap])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"y"\nNA\n-0.5\nNA\n2.05\n3\n',
+        "NA\n-0.5\nNA\n2.05\n3\n",
+        "Betas\ny\n#N/A\n-0.5\n#N/A\n2.05\n3\n",
+        "y\n\n-0,5\n\n2,05\n3,0\n",
+        "y\nNA\n-0,5\nNA\n2,05\n3\n",
+        "\n-0,5\n\n2,05\n3\n",
+    ],
+)
+def test_responses_of_one_target(tmp_path, content):
+    (path := tmp_path / "y.csv").write_text(content, "utf-8")
+    np.testing.assert_array_equal(load_responses(path, 5).T, [[np.nan, -0.5, np.nan, 2.05, 3]])
+
+
+def test_a_comma_in_every_line_may_part_two_whole_numbers(load):
+    assert np.array(load("1,5\n1,5\n2,25\n")).tolist() == [[1, 5], [1, 5], [2, 25]]
+    assert np.array(load("rating\n1,5\n4\n2,25\n")).tolist() == [[1.5], [4], [2.25]]
+    with pytest.raises(ValueError, match="'1,5' may be one number or two"):
+        load("rating\n1,5\n1,5\n2,25\n")
+
+
+def test_a_number_may_be_padded_with_a_no_break_space(load):
+    assert np.array(load(NAMED.replace("3.5", "3.5\N{NO-BREAK SPACE}"))).tolist() == ROWS
 
 
 @pytest.mark.parametrize("measured", [[], [990, 995]])

@@ -3,9 +3,9 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice, pairwise, repeat
+from itertools import chain, dropwhile, islice, pairwise, repeat
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -14,6 +14,8 @@ from skdiverse._engine.formats.cells import is_list, is_number, list_items
 
 _SEPARATORS = "\t;|, "  # of two that split every line, the earlier is less likely to be in a cell
 _SAMPLE = 40  # lines that decide the layout
+_DECIMAL = re.compile(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?|nan", re.IGNORECASE)
+_NO_TWO_NUMBERS = re.compile(r"-0,.*|.*,0\d.*")
 
 #: A line's number, and its text as standard CSV without the line's end, or "" if it is blank.
 Record = tuple[int, str]
@@ -28,12 +30,15 @@ class TextTable:
     """A table's layout, found from its first lines, and its body as tidy `records`.
 
     ``header=None`` takes the first line for names if it does not look like those below it.
+    ``missing`` are cells that stand in for a number, and so are no names or titles.
     """
 
-    def __init__(self, path: PathLike, header: bool | None = None) -> None:
+    def __init__(
+        self, path: PathLike, header: bool | None = None, missing: Collection[str] = ()
+    ) -> None:
         self.path = Path(path)
         with self._opened() as file:
-            self.separator, lines = _sample(file, self.path)
+            self.separator, lines = _sample(file, self.path, set(missing) - {""})
         width = _usual_width(lines)[0]
         n_titles = _count_titles(lines, width)
         top, *body = lines[n_titles:]
@@ -81,9 +86,10 @@ class TextTable:
                 parts = text.split('"') if '"' in text else (text,)
                 unquoted = "x".join(parts[::2])  # with an x for each quoted cell
                 is_tidy = len(parts) % 2 and unquoted.count(separator) == n_separators
+                is_padded = " " in unquoted and padding in unquoted  # in turn, for speed
                 if not text.strip(" "):
                     text = ""
-                elif not is_tidy or (" " in unquoted and padding in unquoted):  # in turn, for speed
+                elif not is_tidy or is_padded or "\N{NO-BREAK SPACE}" in text:
                     text = self._tidied(number, chain([line], (more for _, more in lines)))
                 if keep_empty or text.lstrip(blank):
                     yield number, text
@@ -149,13 +155,17 @@ def _filled(cells: Sequence[str]) -> int:
     return sum(map(bool, map(str.strip, cells)))
 
 
-def _sample(file: IO[str], path: Path) -> tuple[str, list[_Line]]:
+def _sample(file: IO[str], path: Path, missing: Collection[str]) -> tuple[str, list[_Line]]:
     """The separator that splits the first lines most evenly, and those that hold anything."""
     samples, best, most = {}, ",", 0.0
     for separator in _SEPARATORS:
         file.seek(0)
         reader = _reader(file, separator)
-        found = (_Line(reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
+        found = (
+            _Line(reader.line_num, ["nan" if cell.strip() in missing else cell for cell in cells])
+            for cells in reader
+            if any(map(str.strip, cells))
+        )
         try:
             samples[separator] = lines = list(islice(found, _SAMPLE))
         except csv.Error:
@@ -175,7 +185,26 @@ def _sample(file: IO[str], path: Path) -> tuple[str, list[_Line]]:
             break
     if best not in samples:
         raise ValueError(f"A cell near the top of {path} is too long. Look for a stray quote.")
+    if best == "," and ";" in samples and _is_column_of_decimals(samples[";"], path):
+        best = ";"
     return best, samples[best]
+
+
+def _is_column_of_decimals(lines: Sequence[_Line], path: Path) -> bool:
+    """A lone column has no separator to show that its commas mark decimals, as in 1,5."""
+    texts = [";".join(line.cells).strip() for line in lines]
+    numbers = list(dropwhile(lambda text: "," not in text and not is_number(text), texts))
+    if not all(map(_DECIMAL.fullmatch, numbers)) or not any("," in text for text in numbers):
+        return False
+    has_heading = len(numbers) < len(texts)
+    if any(_NO_TWO_NUMBERS.fullmatch(n) or (has_heading and "," not in n) for n in numbers):
+        return True
+    if has_heading:
+        raise ValueError(
+            f"In {path}, {numbers[0]!r} may be one number or two. Save it with a decimal point, "
+            "or name both columns."
+        )
+    return False
 
 
 def _usual_width(lines: Sequence[_Line]) -> tuple[int, int]:
