@@ -69,7 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             args.run(args)
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        _say("error", error)
+        missing = isinstance(error, FileNotFoundError) and error.filename
+        _say("error", f"There is no file or folder {missing}." if missing else error)
         return 1
     except KeyboardInterrupt:
         _say("error", "interrupted")

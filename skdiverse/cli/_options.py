@@ -1,6 +1,7 @@
 """Options and checks that several commands share."""
 
 import argparse
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -21,6 +22,16 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=int, help="threads (default: all cores)")
+
+
+def add_progress(parser: argparse.ArgumentParser, quiet: str = "show no progress bar") -> None:
+    add = parser.add_argument
+    add("--progress", action="store_true", help="show progress bars even outside a terminal")
+    add("--quiet", action="store_true", help=quiet)
+
+
+def shows_progress(args: argparse.Namespace) -> bool:
+    return args.progress or (sys.stderr.isatty() and not args.quiet)
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:

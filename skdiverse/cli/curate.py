@@ -1,10 +1,9 @@
 """``skdiverse curate``: build a multi-participant stimulus set from a study file."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from skdiverse.cli._options import add_jobs
+from skdiverse.cli._options import add_jobs, add_progress, shows_progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,14 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--rebuild", action="store_true", help="start again if inputs changed; decisions are kept")
     add("--dry-run", action="store_true", help="only check the study and show its workload")
     add_jobs(parser)
-    add("--quiet", action="store_true", help="show no progress bar")
+    add_progress(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from skdiverse.curation.stimulus_set import StimulusSet
 
-    verbose = sys.stderr.isatty() and not args.quiet
-    stimuli = StimulusSet(args.study, args.output, n_jobs=args.jobs, verbose=verbose)
+    stimuli = StimulusSet(args.study, args.output, n_jobs=args.jobs, verbose=shows_progress(args))
     print(stimuli.workload, flush=True)
     if not args.dry_run:
         print(stimuli.run(skip_review=args.skip_review, rebuild=args.rebuild))

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from skdiverse.cli._options import add_jobs
+from skdiverse.cli._options import add_jobs, add_progress, shows_progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--device", help="cpu, cuda, cuda:1, mps, ... (default: a GPU if torch sees one)")
     add("--batch-size", type=int, help="images per forward pass (default: 8, on a GPU 64)")
     add_jobs(parser)
-    add("--quiet", action="store_true", help="show no progress bar")
+    add_progress(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
         batch_size=args.batch_size,
         device=args.device,
         n_jobs=args.jobs,
-        verbose=not args.quiet,
+        verbose=shows_progress(args),
     )
     summary = embed_folder(args.images, args.output, embedder)
     print(f"Images in {args.output}: {summary.n_rows:,} ({summary.n_new:,} new)")

@@ -1,11 +1,10 @@
 """``skdiverse report``: how well sets cover a pool, as one HTML file."""
 
 import argparse
-import sys
 from pathlib import Path
 from typing import Any
 
-from skdiverse.cli._options import add_jobs, add_seed, check_outputs
+from skdiverse.cli._options import add_jobs, add_progress, add_seed, check_outputs, shows_progress
 from skdiverse.cli._pools import add_pool_options, opened_pool
 
 
@@ -34,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--metric", choices=("euclidean", "cosine"), default="euclidean", help="default: euclidean")
     add_seed(parser)
     add_jobs(parser)
+    add_progress(parser)
     add_pool_options(parser)
 
 
@@ -91,7 +91,7 @@ def run(args: argparse.Namespace) -> None:
             metric=args.metric,
             random_state=args.seed,
             n_jobs=args.jobs,
-            verbose=sys.stderr.isatty(),
+            verbose=shows_progress(args),
         )
     print(table.attrs["headline"])
     print(f"Wrote {args.output}" + (f" and {args.gaps}" if args.gaps else ""))

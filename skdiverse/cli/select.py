@@ -1,12 +1,11 @@
 """``skdiverse select``: a pool to a file of picks."""
 
 import argparse
-import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from skdiverse.cli._options import add_jobs, add_seed, check_outputs
+from skdiverse.cli._options import add_jobs, add_progress, add_seed, check_outputs, shows_progress
 from skdiverse.cli._pools import add_pool_options, opened_pool
 
 if TYPE_CHECKING:
@@ -56,8 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--responses", metavar="FILE", help="for margin: a line per row, empty if not measured")
     add("--copy-images", type=Path, metavar="FOLDER", help="copy the chosen images there")
     add_jobs(parser)
-    add("--progress", action="store_true", help="show progress bars even outside a terminal")
-    add("--quiet", action="store_true", help="print only warnings and errors")
+    add_progress(parser, quiet="print only warnings and errors")
 
     add = parser.add_argument_group("earlier picks (each may be repeated)").add_argument
     for name, meaning in _MASKS.items():
@@ -148,7 +146,7 @@ def _selector(method: str, args: argparse.Namespace) -> "SubsetSelector":
         n_select=args.n_select,
         random_state=args.seed,
         n_jobs=args.jobs,
-        verbose=args.progress or (sys.stderr.isatty() and not args.quiet),
+        verbose=shows_progress(args),
     )
 
 

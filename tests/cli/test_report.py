@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from tqdm import tqdm
 
 from skdiverse.cli import main
 from tests.metrics.pools import clustered
@@ -41,6 +42,13 @@ def test_picks_and_an_outside_set(capsys):
     assert "only nsd" in Path("out.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("option", ["", "--progress"])
+def test_a_log_gets_progress_bars_on_request(option, capsys, monkeypatch):
+    monkeypatch.setattr("tqdm.auto.tqdm", lambda **options: tqdm(**options | {"delay": 0}))
+    assert report(f"picks.csv {option}") == 0
+    assert ("Comparing" in capsys.readouterr().err) == bool(option)
+
+
 def test_files_of_one_name_stay_apart():
     assert main(["report", "pool", "picks.csv", "nsd/picks.txt"]) == 0
     assert "<span>nsd/picks.txt</span>" in Path("report.html").read_text("utf-8")
@@ -50,7 +58,7 @@ def test_files_of_one_name_stay_apart():
     ("words", "message"),
     [
         ("", "Nothing to report on"),
-        ("absent.csv", "absent.csv"),
+        ("absent.csv", "There is no file or folder absent.csv."),
         ("picks.csv -o picks.csv", "picks.csv is an input"),
         ("picks.csv --set picks=nsd", "Two sets are called 'picks'"),
         ("--set other=dino", "model='clip', but set 'other' has model='dino'"),
