@@ -96,12 +96,13 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         pool = as_pool(X)
         self._check_parameters(pool)
         wanted: Any = self.n_components
+        wanted = min(pool.shape) if wanted is None else wanted
         count = int(wanted) if isinstance(wanted, Integral) else None
         with threads(self.n_jobs), verbosity(self.verbose):
-            mean, squares, total, axes = spectrum(pool, "X", count)
+            mean, squares, total, axes = spectrum(pool, "X", count, clear=count or 0)
             squares = squares[: min(pool.shape)]
             shares = squares / (total or 1)
-            if count is None and wanted is not None:
+            if count is None:
                 count = int(np.cumsum(shares).searchsorted(wanted, "right")) + 1 if total else 1
             squares, shares, axes = squares[:count], shares[:count], axes[:count]
             if len(pool) < pool.shape[1]:

@@ -73,7 +73,8 @@ def _shuffle_front(
 ) -> None:
     """The first steps of a Fisher-Yates shuffle of ``range(total)``, which is never written out.
 
-    A hash table holds each of the ``places`` that a swap changed, and its value less the place.
+    A hash table holds each place that a swap changed, plus one, and its value less the place.
+    So zeros stand for a free slot, and for a value that is still in its place.
     """
     for i in range(len(out)):
         other = i + int(draws[i] * (total - i))

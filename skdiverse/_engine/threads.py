@@ -1,7 +1,6 @@
 """Our threads, each with one BLAS thread, so that results do not depend on their number."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -9,61 +8,17 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import joblib
-import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the limiter finds it too)
-from threadpoolctl import ThreadpoolController
+
+from skdiverse._engine.blas import limit_new_thread, limiter
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 _n_cores = cache(joblib.cpu_count)
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimiter:
-    """Holds BLAS to one thread while any job runs. The setting is global, hence the count."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders: set[object] = set()
-        self._saved: list[tuple[Any, int]] = []
-        self._user_threads = 1
-
-    def hold(self, holder: object) -> int:
-        """Return the number of threads that the user allows BLAS."""
-        with self._lock:
-            if not self._saved:
-                self._saved = [(blas, blas.num_threads) for blas in _blas().lib_controllers]
-                self._user_threads = min([_n_cores(), *(count for _, count in self._saved)])
-                for blas, _ in self._saved:
-                    blas.set_num_threads(1)
-            self._holders.add(holder)
-            return self._user_threads
-
-    def release(self, holder: object) -> None:
-        with self._lock:
-            self._holders.discard(holder)
-            if not self._holders:
-                for blas, count in self._saved:
-                    blas.set_num_threads(count)
-                self._saved = []
-
-    def reset_after_fork(self) -> None:
-        """The threads that held the limit do not exist in the child."""
-        self._lock, self._holders = threading.Lock(), set()
-        self.release(None)
-
-
-_limiter = _BlasLimiter()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limiter.reset_after_fork)
 
 
 class _Job:
@@ -95,6 +50,12 @@ _job: ContextVar[_Job | None] = ContextVar("job", default=None)
 
 def _work_alone() -> None:
     _job.set(_Job(1))
+    limit_new_thread()
+
+
+def _hold_blas(holder: object) -> int:
+    """Return the number of threads that the user allows."""
+    return min(limiter.hold(holder) or _n_cores(), _n_cores())
 
 
 @contextmanager
@@ -107,7 +68,7 @@ def threads(n_jobs: int | None = None) -> Iterator[int]:
         raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
     holder, outer = object(), _job.get()
     try:
-        allowed = _limiter.hold(holder)
+        allowed = _hold_blas(holder)
         if n_jobs is None:
             job = outer or _Job(allowed)
         else:
@@ -117,21 +78,21 @@ def threads(n_jobs: int | None = None) -> Iterator[int]:
             yield job.n_threads
     finally:
         _job.set(outer)
-        _limiter.release(holder)
+        limiter.release(holder)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yield ``function(item)`` in order, computing only a few results ahead of the consumer."""
     holder = object()
     try:
-        allowed = _limiter.hold(holder)
+        allowed = _hold_blas(holder)
         job = _job.get() or _Job(allowed)
         if min(job.n_threads, len(items)) <= 1:
             yield from map(function, items)
         else:
             yield from _on_threads(job, function, items)
     finally:
-        _limiter.release(holder)
+        limiter.release(holder)
 
 
 def _on_threads(

@@ -77,7 +77,7 @@ def vendi_score(X: Any, *, n_jobs: int | None = None) -> float:
     with threads(n_jobs):
         similarities = _similarities(pool).astype(pool.empty.dtype, copy=False)
         values = linalg.eigvalsh(similarities.T, overwrite_a=True, check_finite=False)
-    shares = significant(values[::-1].astype(float), pool)
+    shares = significant(values[::-1].astype(float), pool.empty.dtype)
     shares /= shares.sum()
     return float(np.exp(-shares @ np.log(shares)))
 

@@ -11,6 +11,8 @@ from skdiverse._engine.linear.gram import centred, gram_sums
 from skdiverse._engine.linear.moments import moments
 from skdiverse._engine.linear.spectrum import (
     fits_in_memory,
+    in_double,
+    is_drowned,
     is_wide,
     significant,
     spectrum,
@@ -43,15 +45,14 @@ def principal_axes(pool: Pool, name: str, count: int | None = None) -> Axes:
     if not fits_in_memory(pool):
         raise too_large(pool, name)
     mean, squares, _, directions = spectrum(pool, name, count)
-    return Axes(mean, significant(squares, pool) / max(len(pool) - 1, 1), directions)
+    return Axes(mean, significant(squares, pool.empty.dtype) / max(len(pool) - 1, 1), directions)
 
 
 def leading_axes(pool: Pool, count: int, name: str) -> Axes:
     """`principal_axes`, in float64 if float32 blurs the first ``count``, as a junk row makes it."""
     axes = principal_axes(pool, name)
-    clear = np.sum(axes.variances > 1e-5 * axes.variances.max(initial=0))
-    if pool.empty.dtype == np.float32 and clear < min(count, len(pool) - 1):
-        return principal_axes(pool.transformed(partial(np.asarray, dtype=float)), name)
+    if pool.empty.dtype == np.float32 and is_drowned(axes.variances, count, pool):
+        return principal_axes(in_double(pool), name)
     return axes
 
 

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -45,6 +47,52 @@ def test_every_route_gives_the_leading_axes(monkeypatch, kind, route, form):
     assert_allclose(scores.T @ scores, np.diag(expected), atol=error * expected[0])
 
 
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    ("dtype", "size"), [(np.float32, 1e3), (np.float64, 1e7), (sparse.csr_array, 1e7)]
+)
+def test_one_huge_column_does_not_drown_the_other_axes(monkeypatch, route, dtype, size):
+    n_rows, width, reread = ROUTES[route]
+    monkeypatch.setattr(spectrum, "_LARGE_SIDE", 100)
+    monkeypatch.setattr(spectrum, "_REREAD_VALUES", reread)
+    X = rows_with(SPECTRA["falling"], n_rows, width)
+    X[:, 77] = np.arange(n_rows) * size
+    pca = StreamingPCA(8).fit(dtype(X))
+    _, lengths, axes = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    assert_allclose(pca.singular_values_, lengths[:8], rtol=1e-3)
+    assert_allclose(abs(np.vecdot(pca.components_, axes[:8])), 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(400, 200), (200, 300)])
+def test_one_junk_row_does_not_drown_the_other_axes(shape):
+    X = rows_with(SPECTRA["falling"], *shape).astype(np.float32)
+    X[5] = -99_999
+    expected = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)[:8]
+    assert_allclose(StreamingPCA(8).fit(X).singular_values_, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("scale", [1e-100, 1e140])
+def test_every_route_takes_any_scale(monkeypatch, route, scale):
+    n_rows, width, reread = ROUTES[route]
+    monkeypatch.setattr(spectrum, "_LARGE_SIDE", 100)
+    monkeypatch.setattr(spectrum, "_REREAD_VALUES", reread)
+    pca = StreamingPCA(8).fit(rows_with(SPECTRA["falling"], n_rows, width) * scale)
+    assert_allclose(pca.singular_values_, SPECTRA["falling"][:8] * scale, rtol=1e-8)
+
+
+def test_wide_sparse_rows_stay_sparse():
+    X = sparse.random_array((200, 20_000), density=1e-3, format="csr", rng=0)
+    tracemalloc.start()
+    pca = StreamingPCA(2).fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200 * 20_000 * 8 / 4
+    rows = X.toarray() - pca.mean_
+    expected = np.sqrt(np.linalg.eigvalsh(rows @ rows.T)[:-3:-1])
+    assert_allclose(np.linalg.norm(rows @ pca.components_.T, axis=0), expected)
+
+
 def test_lanczos_stops_early_on_a_clear_spectrum_and_gives_up_on_a_flat_one():
     calls = []
 
@@ -80,7 +128,7 @@ def test_a_gram_matrix_in_tiles_is_the_whole_one(monkeypatch):
     monkeypatch.setattr(gram, "_TASK", 1)
     monkeypatch.setattr(gram, "_TILE", 7)
     X = np.random.default_rng(0).normal(3, 1e-3, (30, 9))
-    mean, rows, scale = gram.centred(as_pool(X), "X")
+    mean, rows, scale, _ = gram.centred(as_pool(X), "X")
     assert_allclose(rows / scale + mean, X)
     whole = rows @ rows.T
     assert_allclose(gram.gram(rows), whole, atol=1e-15)

@@ -9,17 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from skdiverse import GreedyEDSelector, KCenterSelector, KMeansSelector
-from skdiverse._engine.threads import _blas, parallel_map, threads
+from skdiverse._engine import blas
+from skdiverse._engine.threads import parallel_map, threads
 
 SELECTORS = [KCenterSelector, GreedyEDSelector, KMeansSelector]
 X = np.random.default_rng(0).normal(size=(6000, 64)).astype(np.float32)
 
 
 def blas_threads():
-    return {library["num_threads"] for library in _blas().info()}
+    return {
+        library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"
+    }
 
 
 def picks(selector):
@@ -41,6 +44,47 @@ def test_thread_count_follows_the_users_limit_even_while_ours_is_held():
                 return second
 
         assert other.submit(ask).result() == first
+
+
+class PerThreadBlas(threading.local):
+    """A limit as MKL keeps it."""
+
+    num_threads = 2
+
+    def get_num_threads(self):
+        return self.num_threads
+
+    def set_num_threads(self, count):
+        self.num_threads = count
+
+
+@pytest.mark.parametrize("per_thread", [False, True])
+def test_overlapping_jobs_each_hold_blas_and_give_it_back(monkeypatch, per_thread):
+    limits = blas_threads
+    if per_thread:
+        library = PerThreadBlas()
+        libraries = {library: blas._is_per_thread(library)}
+        monkeypatch.setattr(blas, "_libraries", lambda: libraries)
+        limits = lambda: {library.num_threads}  # noqa: E731
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other:
+        later = threads()
+        with threads(2):
+            assert list(parallel_map(lambda _: limits(), range(4))) == [{1}] * 4
+            other.submit(later.__enter__).result()
+        assert other.submit(limits).result() == {1}
+        other.submit(later.__exit__, None, None, None).result()
+        assert limits() == other.submit(limits).result() == {2}
+
+
+def test_a_job_on_another_thread_holds_blas_too():
+    def job():
+        with threads():
+            return blas_threads()
+
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other:
+        assert job() == other.submit(job).result() == {1}
+        with threadpool_limits(1):
+            assert blas_threads() == {1}
 
 
 def test_concurrent_fits_agree_and_leave_the_blas_limit_as_it_was():

@@ -4,9 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from skdiverse._engine.jit import kernel
-from skdiverse._engine.pools.identity import check_finite
+from skdiverse._engine.pools.identity import LARGEST, check_finite
 from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.rows import Rows, batches, buffers, dense, products
 from skdiverse._engine.threads import parallel_map
@@ -16,22 +17,34 @@ _TILE = 768
 
 
 class Centred(NamedTuple):
+    """``rows - offset`` is ``(row - mean) * scale``. Only sparse rows have an offset left."""
+
     mean: np.ndarray
-    rows: np.ndarray  #: ``(row - mean) * scale``, by default in the pool's precision
+    rows: Rows
     scale: float  #: a power of two that keeps the fourth powers of ``rows`` finite
+    offset: np.ndarray
 
 
 def centred(pool: Pool, name: str, dtype: Any = None) -> Centred:
     """Check and centre all rows of a small pool. Equal rows leave exactly nothing."""
-    rows = buffers(dense(pool.read()))
-    offset, out = np.zeros(rows.shape[1]), np.empty_like(rows, dtype)
-    squares = _sums_from_first(rows, offset)
-    if not squares + float(np.vdot(rows[0], rows[0])) < 1e300:
+    rows = pool.read()
+    if sparse.issparse(rows):
         check_finite(pool, name)
-    offset /= len(rows)
-    scale = 2.0 ** -(math.frexp(squares)[1] // 2)
-    _shift(rows, offset, scale, out)
-    return Centred(rows[0] + offset, out, scale)
+        mean, squares = rows.mean(axis=0), rows.data @ rows.data
+        if len(pool) * (mean @ mean) < 0.9 * squares:  # or taking it off later would cancel badly
+            return Centred(mean, rows * _scale(squares), _scale(squares), mean * _scale(squares))
+    rows = buffers(dense(rows))
+    shift, out = np.zeros(rows.shape[1]), np.empty_like(rows, dtype)
+    squares = _sums_from_first(rows, shift)
+    if not squares + float(np.vdot(rows[0], rows[0])) <= LARGEST**2:
+        check_finite(pool, name)
+    shift /= len(rows)
+    _shift(rows, shift, _scale(squares), out)
+    return Centred(rows[0] + shift, out, _scale(squares), np.zeros_like(out[0]))
+
+
+def _scale(sum_of_squares: float) -> float:
+    return 2.0 ** -(math.frexp(sum_of_squares)[1] // 2)
 
 
 @kernel

@@ -14,7 +14,7 @@ def leading_eigenpairs(
 
     ``times(vectors)`` is ``vectors @ S`` for a positive semi-definite S, to within ``precision``
     of its norm, and the result is as exact as that. None means that the leading eigenvalues lie
-    too close together for ``most`` vectors to tell them apart.
+    too close together for ``most`` vectors to tell them apart, or that the first drowns the last.
 
     A block of ``count`` vectors finds every copy of a repeated eigenvalue, which ARPACK may not.
     """
@@ -32,7 +32,7 @@ def leading_eigenpairs(
             values, mixes = values[::-1][:count], mixes.T[::-1][:count]
             residuals = np.linalg.norm(mixes[:, -size:] @ rest, axis=1)
             if (residuals <= precision * (values[0] + 32 * values)).all():
-                return values, mixes @ known
+                return (values, mixes @ known) if values[-1] > 100 * precision * values[0] else None
             next_look = int(1.25 * stop)
         # If S has no more directions, a trace of noise supplies some that are not in the basis.
         rest += (1e-13 * np.abs(reduced[:size, :size]).max() or 1) * (rng.random(rest.shape) - 0.5)

@@ -6,18 +6,18 @@ eigenvalues, so the smaller of the two will do. A few axes of a large one need n
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from skdiverse._engine.distances.frame import Frame
-from skdiverse._engine.linear.gram import centred, gram
+from skdiverse._engine.linear.gram import Centred, centred, gram
 from skdiverse._engine.linear.lanczos import LEAST_BLOCK, leading_eigenpairs
 from skdiverse._engine.linear.moments import moments
 from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import Block, Pool
-from skdiverse._engine.rows import batches
+from skdiverse._engine.rows import batches, dense
 from skdiverse._engine.threads import parallel_map
 
 MAX_MATRIX = 2**27  #: values in a matrix that is decomposed: 1 GiB of float64
@@ -42,26 +42,65 @@ def fits_in_memory(pool: Pool) -> bool:
     return min(pool.shape) * pool.shape[1] <= MAX_MATRIX
 
 
-def significant(descending: np.ndarray, pool: Pool) -> np.ndarray:
-    """Drop the eigenvalues that rounding alone could have made."""
-    noise = 2e-7 if pool.empty.dtype == np.float32 else 1e-13
+def significant(descending: np.ndarray, dtype: Any) -> np.ndarray:
+    """Drop the eigenvalues that rounding at this precision could have made."""
+    noise = 2e-7 if dtype == np.float32 else 1e-13
     return descending[descending > noise * max(descending[0], 0)]
 
 
-def spectrum(pool: Pool, name: str, count: int | None = None) -> Spectrum:
-    """The first ``count`` axes, or all. With a ``count`` of 0, all eigenvalues but no axes."""
-    few = count if count and min(pool.shape) >= max(_LARGE_SIDE, 12 * count) else 0
-    if few and _is_worth_passes(pool, few):
-        if found := _by_passes(pool, name, few):
-            return found
-        few = 0
+def spectrum(pool: Pool, name: str, count: int | None = None, clear: int = 0) -> Spectrum:
+    """The first ``count`` axes: None gives all, and 0 gives all eigenvalues but no axes.
+
+    One junk row or huge column can drown the other axes in its rounding error. If it reaches the
+    first ``clear`` of them, they are found again by a slower, more precise route.
+    """
+    found = _quickly(pool, name, count)
+    if not is_drowned(found.squares, clear, pool):
+        return found
+    if pool.empty.dtype == np.float32:
+        return spectrum(in_double(pool), name, count, clear)
+    return _precisely(pool, name, count)
+
+
+def is_drowned(descending: np.ndarray, count: int, pool: Pool) -> bool:
+    """Whether any of the first ``count`` eigenvalues is near the first one's rounding error."""
+    least = 100 * np.finfo(pool.empty.dtype).eps * descending.max(initial=0)
+    return bool(np.count_nonzero(descending >= least) < min(count, len(pool) - 1))
+
+
+def in_double(pool: Pool) -> Pool:
+    return pool.transformed(partial(np.asarray, dtype=float))
+
+
+def _quickly(pool: Pool, name: str, count: int | None) -> Spectrum:
+    n_few = count if count and min(pool.shape) >= max(_LARGE_SIDE, 12 * count) else 0
+    by_passes = n_few and _is_worth_passes(pool, n_few)
+    if by_passes and (found := _by_passes(pool, name, n_few)):
+        return found
     if is_wide(pool) and fits_in_memory(pool):
-        return _by_gram(pool, name, count)
+        return _by_gram(centred(pool, name, None if len(pool) > _LARGE_SIDE else float), count)
     _, mean, scatter = moments(pool, name)
-    pairs = _iterated(scatter.__rmatmul__, pool, few) if few else None
-    total = float(scatter.trace())
-    squares, directions = pairs or _eigenpairs(scatter, count)
-    return Spectrum(mean, squares, total, directions)
+    total, pairs = float(scatter.trace()), None
+    scatter /= total or 1  # so that squares of it stay finite
+    if n_few and not by_passes:
+        pairs = _iterated(lambda vectors: vectors @ scatter, pool, n_few)
+    shares, directions = pairs or _eigenpairs(scatter, count)
+    return Spectrum(mean, shares * total, total, directions)
+
+
+def _precisely(pool: Pool, name: str, count: int | None) -> Spectrum:
+    """By singular values, which span twice as many digits as the eigenvalues of a product."""
+    if is_wide(pool) and fits_in_memory(pool):
+        mean, rows, scale, offset = centred(pool, name)
+        factor = (dense(rows) - offset) / scale
+    else:
+        # Pivoting takes the largest columns first, so that the factor keeps the small ones' digits.
+        _, mean, scatter = moments(pool, name)
+        upper, pivots, rank, _ = linalg.lapack.dpstrf(scatter, tol=0)
+        factor = np.triu(upper)[:, np.argsort(pivots)]
+        factor[rank:] = 0
+    _, lengths, directions = linalg.svd(factor, full_matrices=False, overwrite_a=True)
+    return Spectrum(mean, lengths[: count or None] ** 2, lengths @ lengths, directions[:count])
 
 
 def _is_worth_passes(pool: Pool, count: int) -> bool:
@@ -83,15 +122,23 @@ def _eigenpairs(matrix: np.ndarray, count: int | None) -> tuple[np.ndarray, np.n
     return values[::-1][: count or None].clip(0).astype(float), vectors.T[::-1][:count]
 
 
-def _by_gram(pool: Pool, name: str, count: int | None) -> Spectrum:
-    mean, rows, scale = centred(pool, name, None if len(pool) > _LARGE_SIDE else np.float64)
+def _by_gram(held: Centred, count: int | None) -> Spectrum:
+    mean, rows, scale, offset = held
     matrix = gram(rows)
+    if offset.any():
+        along = rows @ offset
+        matrix -= along[:, None] + (along - offset @ offset)
     total = matrix.trace(dtype=float)
     squares, mixes = _eigenpairs(matrix, count)
-    lengths = np.sqrt(significant(squares, pool))[: len(mixes), None]
-    mixes = (mixes[: len(lengths)] / lengths).astype(rows.dtype)
-    cuts = list(batches(len(mixes), 256))
-    directions = np.vstack([rows[:0], *parallel_map(lambda cut: mixes[cut] @ rows, cuts)])
+    n_axes = min(int((squares > np.finfo(rows.dtype).eps * squares[0]).sum()), len(mixes))
+    mixes = (mixes[:n_axes] / np.sqrt(squares[:n_axes, None])).astype(rows.dtype)
+    directions = np.empty((n_axes, rows.shape[1]), rows.dtype)
+
+    def fill(cut: slice) -> None:
+        directions[cut] = mixes[cut] @ rows
+        directions[cut] -= np.outer(mixes[cut].sum(axis=1), offset)
+
+    list(parallel_map(fill, list(batches(n_axes, 256))))
     return Spectrum(mean, squares / scale**2, float(total / scale**2), directions)
 
 
@@ -118,7 +165,7 @@ def _by_passes(pool: Pool, name: str, count: int) -> Spectrum | None:
         return None
     total = max(sums[-1] - len(pool) * mean @ mean, 0)
     unit = frame.scale**-2
-    return Spectrum(frame.restore(mean), pairs[0].clip(0) * unit, total * unit, pairs[1])
+    return Spectrum(frame.restore(mean), pairs[0] * unit, total * unit, pairs[1])
 
 
 def _block_sums(frame: Frame, block: Block) -> np.ndarray:

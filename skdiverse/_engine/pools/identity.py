@@ -12,8 +12,8 @@ from skdiverse._engine.pools.pool import Block, Pool
 from skdiverse._engine.rows import Rows, batches, buffers, dense
 from skdiverse._engine.threads import parallel_map
 
-_LARGEST = 1e150  # beyond this, squared distances overflow float64
-_LOW_BITS = 2**20 - 1
+LARGEST = 1e150  # beyond this, squared distances overflow float64
+_LOW_BITS = np.int32(2**20 - 1)
 _PART_VALUES = 2**21
 _UNWATCHED_VALUES = 2**28  # read too soon to need a progress bar
 
@@ -33,7 +33,7 @@ def fingerprints(pool: Pool, name: str = "X") -> np.ndarray:
 
 def check_finite(pool: Pool, name: str = "X") -> None:
     """Raise an error that names the first row with NaN or infinity or, under cosine, only zeros."""
-    values = pool.values
+    values = pool.flat_values
     if values is not None and len(values) <= _UNWATCHED_VALUES:  # whatever their layout
         parts = [values[cut] for cut in batches(len(values), _PART_VALUES)]
         is_sound = all(parallel_map(_are_plainly_finite, parts))
@@ -55,7 +55,7 @@ def _are_plainly_finite(values: np.ndarray) -> bool:
         return True
     if values.dtype == np.float16:  # its exponent has all bits set only in NaN and infinity
         return bool((values.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00)
-    return float(np.vdot(values, values)) <= _LARGEST**2
+    return float(np.vdot(values, values)) <= LARGEST**2
 
 
 def kinds(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -90,8 +90,8 @@ def _least_of_repeats(
         return repeated, repeated
     # A table of the keys' low bits rules out most rows, so that only a few are sorted again.
     table = np.zeros(_LOW_BITS + 1, bool)
-    table[repeated & _LOW_BITS] = True
-    is_suspect = table[keys & _LOW_BITS]
+    table[repeated.astype(np.int32) & _LOW_BITS] = True
+    is_suspect = table[keys.astype(np.int32) & _LOW_BITS]
     positions = np.flatnonzero(is_suspect if among is None else is_suspect & among)
     positions = positions[np.argsort(keys[positions])]
     ordered = keys[positions]
@@ -104,7 +104,7 @@ def _describe(row: np.ndarray, position: int, name: str) -> str:
     if not row.any():
         return f"Row {position} of {name} is all zeros, so it has no cosine distance."
     if np.isfinite(row).all():
-        return f"Row {position} of {name} has a value too large to square (over {_LARGEST:g})."
+        return f"Row {position} of {name} has a value too large to square (over {LARGEST:g})."
     return f"Row {position} of {name} contains NaN or infinity."
 
 
@@ -128,7 +128,7 @@ def _hash_rows(rows: Rows, prints: np.ndarray) -> np.ndarray:
     """Fill in the hashes, where a row of zeros has 0, and return which rows are finite."""
     finite = np.empty(len(prints), bool)
     if isinstance(rows, np.ndarray):
-        limit = rows.dtype.type(min(_LARGEST, float(np.finfo(rows.dtype).max)))
+        limit = rows.dtype.type(min(LARGEST, float(np.finfo(rows.dtype).max)))
         scratch = np.empty(rows.shape[1], rows.dtype)
         words = scratch.view(np.uint32)
         _hash_dense(buffers(rows), limit, scratch, words, _keys(len(words)), prints, finite)
@@ -137,7 +137,7 @@ def _hash_rows(rows: Rows, prints: np.ndarray) -> np.ndarray:
         running = np.zeros(rows.nnz + 1, np.uint64)
         np.cumsum(entries * (rows.data != 0), out=running[1:])
         prints[:] = np.diff(running[rows.indptr])
-        faults = np.flatnonzero(~(np.abs(rows.data) <= _LARGEST))
+        faults = np.flatnonzero(~(np.abs(rows.data) <= LARGEST))
         finite[:] = np.diff(np.searchsorted(faults, rows.indptr)) == 0
     return finite
 

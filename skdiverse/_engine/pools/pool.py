@@ -103,11 +103,11 @@ class Pool:
         return source.values_per_row if is_sparse else self.shape[1]
 
     @property
-    def values(self) -> np.ndarray | None:
+    def flat_values(self) -> np.ndarray | None:
         """Every value, in any order, if the pool is a whole array or sparse matrix."""
         source, where = self._all.source, self._all.where
         is_whole = isinstance(where, slice) and len(self) == source.shape[0]
-        return source.values if is_whole and not self._all.steps else None
+        return source.flat_values if is_whole and not self._all.steps else None
 
     @property
     def in_memory(self) -> bool:
@@ -184,7 +184,10 @@ class Pool:
         return rows
 
     def for_many_passes(self) -> "Pool":
-        """Read once, if the rows fit in one tile or, as a sample, in two. Else left as it is."""
+        """Read once, if the rows fit in one tile or, as a sample, in two. Else left as it is.
+
+        The result is for arithmetic alone: it may have no metadata.
+        """
         n_tiles = 2 if 2 * len(self) <= self._all.source.shape[0] else 1
         is_small = 0 < len(self) * self.values_per_row <= n_tiles * TILE_VALUES
         if not is_small or self.is_remote or not isinstance(self.empty, np.ndarray):

@@ -59,7 +59,7 @@ class Source(ABC):
         """The stored values of some rows. Called from several threads at once."""
 
     @property
-    def values(self) -> np.ndarray | None:
+    def flat_values(self) -> np.ndarray | None:
         """Every stored value, in any order, if they lie side by side in memory."""
         return None
 
@@ -105,7 +105,7 @@ class ArraySource(Source):
         return self.array[where]
 
     @property
-    def values(self) -> np.ndarray | None:
+    def flat_values(self) -> np.ndarray | None:
         if self.is_sparse:
             return self.array.data[: self.array.nnz]
         return self.array.ravel("K") if self.array.flags.forc else None
