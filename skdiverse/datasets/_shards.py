@@ -60,6 +60,25 @@ def check_none_lost(lengths: dict[Path, int], whole: bool) -> None:
             _check_steps(paths, numbers, [lengths[path] for path in paths])
             if whole:
                 _check_ends(paths, numbers[0])
+        elif whole:
+            _check_one_series(paths)
+
+
+def _check_one_series(paths: Sequence[Path]) -> None:
+    """Names with several numbers are one series if all but the last count up, as workers do.
+
+    ``resnet50_0`` and ``resnet101_0`` are two, and ``rows_1 2`` is a copy of ``rows_1``.
+    """
+    numbers = [[int(number) for number in _NUMBER.findall(_stem(path))] for path in paths]
+    is_one = len(set(map(len, numbers))) == 1
+    for place in list(map(set, zip(*numbers, strict=False)))[:-1]:
+        is_one &= len(place) == 1 or (min(place) <= 1 and max(place) - min(place) < len(place))
+    if not is_one:
+        names = ", ".join(path.name for path in paths[:6])
+        raise ValueError(
+            f"The files in {paths[0].parent} do not look like one series of shards: {names}. Give "
+            f"a pattern for those that you want, or '*{paths[0].suffix}' for all."
+        )
 
 
 def _check_steps(paths: Sequence[Path], numbers: list[int], lengths: list[int]) -> None:

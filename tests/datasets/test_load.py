@@ -129,6 +129,10 @@ def test_chosen_shards_keep_their_own_metadata(folder):
         (["x_0_100", "x_100_200", "x_300_400"], r"Shard 200 is missing between .*x_100_200\.npy"),
         (["x_0", "x_100", "x_300"], r"Shard 200 is missing between .*x_100\.npy"),
         (["x_0", "x_01", "x_1"], "Shard 1 is repeated"),
+        (["rank0_0", "rank0_1", "rank1_0"], None),
+        (["resnet50_0", "resnet50_1", "resnet101_0"], "not look like one series.*resnet101_0"),
+        (["x_0", "x_1", "x_1 2"], "not look like one series.*x_1 2"),
+        (["x", "x_1", "x_2"], "not look like one series"),
         (["a", "b", "c"], r"--column\): a, b, c\. To join files, give a pattern"),
     ],
 )
