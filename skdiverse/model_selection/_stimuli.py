@@ -95,7 +95,8 @@ def _are_features(pool: Pool, copies: Stimuli) -> bool:
     n_values = 1 + (values[1:] != values[:-1]).sum(axis=0)
     is_continuous = (n_values > _FEW_VALUES) & (values != values.round()).any(axis=0)
     is_graded = is_continuous.any() or (n_values > 2).sum() >= _MANY_COLUMNS
-    return bool(is_graded) and not _repeat_by_chance(values, copies)
+    is_word_counts = (n_values > 1).sum() > _WIDE and values.max() > 1
+    return bool(is_graded or is_word_counts) and not _repeat_by_chance(values, copies)
 
 
 def _repeat_by_chance(values: np.ndarray, copies: Stimuli) -> bool:

@@ -63,6 +63,7 @@ FEATURES = {
     "a table with gaps": pd.DataFrame(np.where(np.eye(80, 5), np.nan, Y[:80, :5])[SHOWN]),
     "pixels": RNG.integers(17, size=(80, 8, 8))[SHOWN],
     "word weights": sparse.csr_array((RNG.random((80, 500)) - 0.95).clip(0)[SHOWN]),
+    "word counts": sparse.csr_array(np.random.default_rng(0).poisson(0.005, (80, 5000))[SHOWN]),
     "a pool": load_pool(Y[SHOWN]),
 }
 LABELS = {

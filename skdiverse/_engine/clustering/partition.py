@@ -78,7 +78,7 @@ def cluster_stimuli(
     if n_stimuli < n_parts:
         raise ValueError(
             f"Cannot hold out {n_parts} parts of {n_stimuli} distinct stimuli. Identical rows "
-            "are one stimulus, and so are the rows that share a label in groups."
+            "of features, in X or y, are one stimulus, and so are rows of one label in groups."
         )
     if isinstance(n_clusters, Integral) and int(n_clusters) > n_stimuli:
         raise ValueError(
