@@ -86,7 +86,7 @@ def report_command(case):
         np.save(Path(folder, "pool.npy"), case.X)
         pd.DataFrame({"row": case.picks["mine"]}).to_csv(Path(folder, "picks.csv"), index=False)
         command = [sys.executable, "-m", "skdiverse", "report", "pool.npy", "picks.csv"]
-        command += ["--clusters", str(case.count)]
+        command += ["--n-clusters", str(case.count)]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
 

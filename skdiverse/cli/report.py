@@ -26,9 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--title", default="Coverage report", help="the line above the verdict")
     add("--captions", metavar="COLUMN", help="the metadata column that describes a row")
     add("--images", metavar="COLUMN", help="the metadata column of image files (default: path)")
-    add("--clusters", type=int, metavar="N", help="default: 1,000, or a tenth of a small pool")
+    add("--n-clusters", type=int, metavar="N", help="default: 1,000, or a tenth of a small pool")
     add("--min-count", type=int, default=1, metavar="N", help="rows that reach a cluster (1)")
-    add("--random", type=int, default=199, metavar="N", help="random sets to compare with (199)")
+    add("--n-random", type=int, default=199, metavar="N", help="random sets to compare with (199)")
     add("--max-rows", type=int, default=10_000, metavar="N", help="pool rows to measure (10,000)")
     add("--metric", choices=("euclidean", "cosine"), default="euclidean", help="default: euclidean")
     add_seed(parser)
@@ -84,9 +84,9 @@ def run(args: argparse.Namespace) -> None:
             captions=args.captions,
             images=args.images,
             gaps_csv=args.gaps,
-            n_clusters="auto" if args.clusters is None else args.clusters,
+            n_clusters="auto" if args.n_clusters is None else args.n_clusters,
             min_count=args.min_count,
-            n_random=args.random,
+            n_random=args.n_random,
             max_rows=args.max_rows,
             metric=args.metric,
             random_state=args.seed,

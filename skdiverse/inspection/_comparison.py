@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.draws import Seed, sample_positions
 from skdiverse._engine.extras import require
 from skdiverse._engine.parameters import check_count
 from skdiverse._engine.pools.pool import Pool
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.threads import threads
-from skdiverse.inspection._measures import MEASURES, Measure, Reading, judge
+from skdiverse.inspection._measures import MEASURES, ROUNDING, Measure, Reading, judge
 from skdiverse.inspection._probes import Sets
 from skdiverse.inspection._yardstick import Values, Yardstick, if_defined
-from skdiverse.metrics import ClusterCoverage, ConceptShift
+from skdiverse.metrics import ClusterCoverage, ConceptShift, coverage_radius
 from skdiverse.metrics._inputs import own_generator, positions_of, views_of
 
 _CLUSTERED_ROWS = 200_000
+_REMOTE_ROWS = 256
 
 
 def named_views(subsets: Any, pool: Any, metric: str) -> tuple[dict[Any, Pool], Pool]:
@@ -70,6 +72,9 @@ class Comparison:
         yardstick = Yardstick(self.pool, self.sample, self.clusters, probed, sampling)
         own, by_size = self._measure(yardstick, concepts, drawing)
 
+        for name, view in self.sets.items():
+            if self.n_probed < len(self.sample) and len(view) in by_size:
+                self._settle_radii(own[name], by_size[len(view)])
         self.reached = {name: own[name]["reached"] for name in self.sets}
         self.measures = [m for m in MEASURES if m.key in next(iter(own.values()))]
         self._notes: dict[Any, str] = {}
@@ -92,16 +97,39 @@ class Comparison:
         orders = [rng.choice(len(self.pool), size, False) for size in sizes[-1:] * self.n_random]
         inside = {name: rows for name, rows in self.positions.items() if rows is not None}
         positions = [*inside.values(), *(order[:size] for size in sizes for order in orders)]
-        found = yardstick.measure(Sets.among(self.pool, positions)) if positions else []
+        remote = self._remote_rows() if self.n_probed < len(self.sample) else None
+        found = yardstick.measure(Sets.among(self.pool, positions), remote) if positions else []
         for values, rows in zip(found, positions, strict=True):
-            values |= _concept_shift(concepts, rows)
+            values |= _concept_shift(concepts, rows) | {"positions": rows}
         own = dict(zip(inside, found, strict=False))
         for name, view in self.sets.items():
             if name not in inside:
-                (values,) = yardstick.measure(Sets(view, [np.arange(len(view))]))
+                (values,) = yardstick.measure(Sets(view, [np.arange(len(view))]), remote)
                 own[name] = values | _concept_shift(concepts, None)
         starts = range(len(inside), len(found), self.n_random)
         return own, {n: found[i : i + self.n_random] for n, i in zip(sizes, starts, strict=True)}
+
+    def _remote_rows(self) -> Pool:
+        """The rows that lie farthest from each set. Probes would miss them, and so its radius."""
+        squared = (nearest(self.sample, view.read())[1] for view in self.sets.values())
+        farthest = [np.argsort(each)[-_REMOTE_ROWS:] for each in squared]
+        return self.sample[np.unique(np.concatenate(farthest))]
+
+    def _settle_radii(self, own: Values, peers: list[Values]) -> None:
+        """Random sets' own remote rows are unknown, so their radii may be too low.
+
+        Measure them in full until one is as large as this set's, unless the probes show none is.
+        """
+        largest = {
+            key: max(peer[key] for peer in peers) for key in ("probed_radius", "coverage_radius")
+        }
+        if all(own[key] > largest[key] for key in largest):
+            return
+        for peer in sorted(peers, key=lambda peer: -peer["coverage_radius"]):
+            if largest["coverage_radius"] >= own["coverage_radius"] * (1 - ROUNDING):
+                break
+            peer["coverage_radius"] = coverage_radius(self.pool[peer["positions"]], self.sample)
+            largest["coverage_radius"] = max(largest["coverage_radius"], peer["coverage_radius"])
 
     def _judge(
         self, name: Any, measure: Measure, own: Values, by_size: dict[int, list[Values]]
@@ -183,9 +211,9 @@ def compare_subsets(
         Random sets to draw for each size; the time follows it. Whatever the pool, a random set
         gets a given metric's verdict at most ``2 / (n_random + 1)`` of the time: 1% by default.
     max_rows : int or None, default=10_000
-        Of a larger pool, this many random rows are measured, the same for every set. The
-        coverage radius is then that of the sample. None measures every row. The clusters come
-        from 200,000 rows, or from ``max_rows`` if that is more.
+        Of a larger pool, this many random rows are measured, the same for every set. None
+        measures every row. The clusters and each set's coverage radius come from 200,000 rows,
+        or from ``max_rows`` if that is more.
     concepts : ConceptShift, default=None
         Fitted on the pool's keywords. Adds each set's concept divergences.
     metric : {"euclidean", "cosine"}, default="euclidean"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_ROUNDING = 1e-4  # values that differ by a smaller share are tied
+ROUNDING = 1e-4  # values that differ by a smaller share are tied
 
 
 class Measure(NamedTuple):
@@ -104,7 +104,7 @@ def judge(measure: Measure, value: float, draws: np.ndarray) -> Reading:
     if not len(draws) or np.isnan(draws).any():
         return Reading(value, np.nan, np.nan, "n/a")
     low, high = draws.min(), draws.max()
-    rounding = _ROUNDING * high
+    rounding = ROUNDING * high
     side = measure.sign * (int(value > high + rounding) - int(value < low - rounding))
     words = ("closer", "farther") if measure.group == "Likeness" else ("better", "worse")
     verdict = "n/a" if np.isnan(value) else {0: "as random", 1: words[0], -1: words[1]}[side]

@@ -47,10 +47,16 @@ class Yardstick:
         self._discrepancy = Discrepancy(pool, rng, sampled=parts[0])
         self._subspace = SubspaceCoverage().fit(sample) if fits_in_memory(sample) else None
 
-    def measure(self, sets: Sets) -> list[Values]:
-        """Also gives the mask of the clusters ``reached``, and the share of probes ``copied``."""
+    def measure(self, sets: Sets, remote: Pool | None) -> list[Values]:
+        """Also gives the mask of the clusters ``reached``, and the share of probes ``copied``.
+
+        The coverage radius counts the ``remote`` rows too, and the ``probed_radius`` does not.
+        """
         reaches = [reach_of(sets, part, self._discrepancy.gamma) for part in self._parts]
         totals, largest, n_copies, similarities = np.array(reaches).transpose(1, 2, 0)
+        probed = radius = largest.max(axis=1)
+        if remote is not None:
+            radius = np.maximum(probed, reach_of(sets, remote, 0.0).largest)
         labels, squared = nearest(sets.rows, self._clusters.cluster_centers_)
         radii = self._clusters.radii_
         labels[np.sqrt(squared) > radii[labels]] = len(radii)
@@ -64,7 +70,8 @@ class Yardstick:
                 "cluster_coverage": np.mean(counts >= self._clusters.min_count),
                 "subspace_coverage": if_defined(self._subspace_coverage, rows),
                 "mean_nearest_distance": totals[i].sum() / len(self._probes),
-                "coverage_radius": largest[i].max(),
+                "coverage_radius": radius[i],
+                "probed_radius": probed[i],
                 "effective_dimensionality": effective_dimensionality(rows),
                 "vendi_score": if_defined(vendi_score, rows),
                 "mmd": self._discrepancy.of(rows, similarities[i, 0]),

@@ -31,7 +31,7 @@ def files(tmp_path, monkeypatch):
 
 
 def report(words):
-    return main(["report", "pool", "--clusters", "10", "--random", "5", *words.split()])
+    return main(["report", "pool", "--n-clusters", "10", "--n-random", "5", *words.split()])
 
 
 def test_picks_and_an_outside_set(capsys):
@@ -82,6 +82,6 @@ def test_an_input_under_another_name_is_kept(capsys):
 def test_the_column_option_serves_the_sets_that_need_it(capsys):
     for name, rows in (("pool", X), ("half", X[LABELS < 5])):
         np.savez(name, clip=rows, dino=rows[:, :9])
-    words = "pool.npz --column clip --clusters 10 --random 3 --set half=half.npz --set nsd=nsd"
+    words = "pool.npz --column clip --n-clusters 10 --n-random 3 --set half=half.npz --set nsd=nsd"
     assert main(["report", *words.split()]) == 0
     assert "“half” reaches the most clusters: 50.0%" in capsys.readouterr().out

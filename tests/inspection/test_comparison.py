@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from skdiverse import KCenterSelector, metrics
 from skdiverse._engine.pools.pool import as_pool
-from skdiverse.datasets import load_pool
+from skdiverse.datasets import load_pool, make_gmm_pool
 from skdiverse.inspection import _yardstick, compare_subsets
 from skdiverse.inspection._measures import MEASURES, judge
 from skdiverse.inspection._probes import Sets, reach_of
@@ -193,3 +193,24 @@ def test_concept_shift_joins_the_table():
 def test_bad_input_is_named(subsets, options, message):
     with pytest.raises(ValueError, match=message):
         compare_subsets(subsets, embedded_by("clip", X), **options)
+
+
+def test_the_radius_counts_rare_rows_that_the_sample_misses():
+    X = make_gmm_pool(4000, n_clusters=20, n_features=8, random_state=0)[0]
+    X[:3] += 40
+    sets = {"mine": np.arange(3, 4000, 80), "theirs": X[5::80] + 0.1}
+    table = compare_subsets(sets, X, n_clusters=10, n_random=9, max_rows=50)
+    for name, subset in sets.items():
+        line = table.loc[name, "coverage_radius"]
+        assert line["value"] == pytest.approx(metrics.coverage_radius(subset, X), rel=1e-4)
+        assert line["random_high"] > 0.9 * line["value"]
+
+
+def test_a_sample_gives_random_sets_no_more_radius_verdicts_than_chance():
+    rng = np.random.default_rng(0)
+    X, verdicts = rng.normal(size=(3000, 2)) % 1, []
+    for seed in range(30):
+        sets = {"random": rng.choice(3000, 40, replace=False)}
+        table = compare_subsets(sets, X, n_clusters=3, n_random=19, max_rows=20, random_state=seed)
+        verdicts.append(table.loc[("random", "coverage_radius"), "verdict"])
+    assert verdicts.count("as random") >= 23  # 27 are expected

@@ -143,7 +143,7 @@ def test_rows_of_a_sampled_pool_keep_their_positions(folder, tmp_path, monkeypat
     html = (tmp_path / "report.html").read_text("utf-8")
     assert "found among 200 random rows" in html
     assert "measured on 150 random rows" in html
-    assert "coverage radius can be far larger" in html
+    assert "coverage radius is exact over" in html
     assert "In reverse, the pool reaches" in html
     assert "<img " in html
     pd.testing.assert_frame_equal(table, compare_subsets(SETS, X, **options))
