@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from skdiverse._engine.files import PathLike
 from skdiverse._engine.linear.projection import Projection, is_mapped, project, spill
-from skdiverse._engine.linear.spectrum import fits_in_memory, spectrum
+from skdiverse._engine.linear.spectrum import fits_in_memory, is_wide, spectrum
 from skdiverse._engine.parameters import check_columns
 from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.progress import verbosity
@@ -105,7 +105,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             if count is None:
                 count = int(np.cumsum(shares).searchsorted(wanted, "right")) + 1 if total else 1
             squares, shares, axes = squares[:count], shares[:count], axes[:count]
-            if len(pool) < pool.shape[1]:
+            if is_wide(pool):
                 axes = _completed(axes, len(squares))
         check_columns(self, X, pool.shape[1], reset=True)
         axes = svd_flip(None, axes[: len(squares)].copy(), u_based_decision=False)[1]

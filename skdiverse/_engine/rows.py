@@ -71,6 +71,11 @@ def like(rows: Rows, other: Rows) -> Rows:
     return as_rows(sparse.csr_array(rows)) if sparse.issparse(other) else dense(rows)
 
 
+def cast_like(rows: Rows, other: Rows) -> Rows:
+    """`like`, and in the precision of ``other``, so that copies of its rows match."""
+    return like(rows, other).astype(other.dtype, copy=False)
+
+
 def stack(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]

@@ -178,7 +178,7 @@ def _mask(rows: "np.ndarray", n_rows: int) -> "np.ndarray":
 def _reference(paths: list[str], pool: "Pool", metric: str) -> Any:
     from skdiverse._engine.pools.identity import check_finite
     from skdiverse._engine.pools.space import check_same_space
-    from skdiverse._engine.rows import as_rows, like, stack
+    from skdiverse._engine.rows import like, stack
     from skdiverse.datasets import load_pool
 
     parts = []
@@ -186,7 +186,7 @@ def _reference(paths: list[str], pool: "Pool", metric: str) -> Any:
         part = load_pool(path).under(metric)
         check_same_space(part.attrs, part.shape[1], path, pool)
         check_finite(part, path)
-        parts.append(like(as_rows(part.load()), pool.empty))
+        parts.append(like(part.read(), pool.empty))
     return stack(parts)
 
 

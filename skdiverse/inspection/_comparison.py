@@ -10,7 +10,7 @@ from skdiverse._engine.distances.nearest import nearest
 from skdiverse._engine.draws import Seed, sample_positions
 from skdiverse._engine.extras import require
 from skdiverse._engine.parameters import check_count
-from skdiverse._engine.pools.pool import Pool
+from skdiverse._engine.pools.pool import Pool, view_of
 from skdiverse._engine.progress import verbosity
 from skdiverse._engine.threads import threads
 from skdiverse.inspection._measures import MEASURES, ROUNDING, Measure, Reading, judge
@@ -65,7 +65,7 @@ class Comparison:
         self.n_probed = min(max_rows or n_rows, n_rows)
         sampling, drawing, self.rng = own_generator(own_generator(random_state)).spawn(3)
         self.sampled = sample_positions(n_rows, max(self.n_probed, _CLUSTERED_ROWS), sampling)
-        self.sample = self.pool if len(self.sampled) == n_rows else self.pool[self.sampled]
+        self.sample = view_of(self.pool, self.sampled)
         self.clusters = ClusterCoverage(n_clusters, min_count=min_count, random_state=random_state)
         self.clusters.fit(self.sample)
         probed = sampling.choice(self.sampled, self.n_probed, replace=False)

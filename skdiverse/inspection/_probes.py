@@ -13,7 +13,7 @@ from scipy import sparse
 from skdiverse._engine.distances.frame import Frame
 from skdiverse._engine.jit import kernel
 from skdiverse._engine.pools.pool import Block, Pool
-from skdiverse._engine.rows import Rows, batches, buffers, like, products, squared_distance
+from skdiverse._engine.rows import Rows, batches, buffers, cast_like, products, squared_distance
 
 _TILE = 512
 _CANCELLED = 0.01  # of two squared lengths: a product cannot give a shorter squared distance well
@@ -72,7 +72,7 @@ def _meet(
     least = [np.full((n_sets, len(lengths)), np.inf, kind.dtype) for *_, lengths in probes]
     sums = np.zeros(len(block))
     for tile, stored in block.tiles(_TILE):
-        rows = like(stored, kind).astype(kind.dtype, copy=False)
+        rows = cast_like(stored, kind)
         placed, lengths = frame.measured(rows, dtype=kind.dtype)
         sets = sets_of_row[block.start + tile.start : block.start + tile.stop]
         starts, numbers = sets.indptr.astype(np.intp), sets.indices.astype(np.intp)

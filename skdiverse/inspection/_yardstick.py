@@ -20,7 +20,7 @@ from skdiverse.metrics import (
 )
 from skdiverse.metrics._mmd import MAX_ROWS, Discrepancy
 from skdiverse.metrics._spectrum import leading_axes
-from skdiverse.metrics._subspace import Subspace, shares_within, too_few_columns
+from skdiverse.metrics._subspace import Subspace, share_within, too_few_columns
 
 Values = dict[str, Any]  #: of one set, by metric. An undefined one is a ValueError that says why.
 
@@ -91,7 +91,7 @@ class Yardstick:
         if fault := too_few_columns(n_components, rows.shape[1]):
             raise ValueError(fault)
         subspace = Subspace.of(leading_axes(rows, n_components, "A set"), n_components)
-        return shares_within(self._probes, [subspace], self._subspace.threshold_)[0]
+        return share_within(self._probes, subspace, self._subspace.threshold_)
 
 
 def if_defined(metric: Callable[[Any], Any], rows: Any) -> Any:

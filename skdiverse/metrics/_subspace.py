@@ -1,7 +1,7 @@
 """Subspace coverage: the share of a pool that a subset's principal components reconstruct."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -61,15 +61,15 @@ class Subspace(NamedTuple):
         return squared_norms(rows) - 2 * (rows @ point) + point @ point - errors
 
 
-def errors_in(pool: Pool, subspaces: Sequence[Subspace]) -> Iterator[np.ndarray]:
-    """Yield the errors of each block of rows, with a line for each subspace."""
+def errors_in(pool: Pool, subspace: Subspace) -> Iterator[np.ndarray]:
+    """Yield the errors of each block of rows."""
     frame = Frame.of(pool)
-    ready = [each.for_rows(frame, pool.empty.dtype) for each in subspaces]
+    ready = subspace.for_rows(frame, pool.empty.dtype)
     return pool.map(partial(_block_errors, ready, frame.scale), label="Projecting")
 
 
-def _block_errors(subspaces: Sequence[Subspace], scale: float, block: Block) -> np.ndarray:
-    return np.hstack([[s.errors(rows, scale) for s in subspaces] for _, rows in block.tiles()])
+def _block_errors(subspace: Subspace, scale: float, block: Block) -> np.ndarray:
+    return np.concatenate([subspace.errors(rows, scale) for _, rows in block.tiles()])
 
 
 def extreme_value_quantile(errors: np.ndarray, quantile: float) -> float:
@@ -188,7 +188,7 @@ class SubspaceCoverage(BaseEstimator):
             subspace, n_components, threshold = self._test(scoring_view(self, X))
             if fault := too_few_columns(n_components, self.n_features_in_):
                 raise ValueError(fault)
-            errors = np.hstack(list(errors_in(self.pool_, [subspace])))[0]
+            errors = np.concatenate(list(errors_in(self.pool_, subspace)))
         positions = np.flatnonzero(errors > threshold)
         return positions[np.argsort(-errors[positions], kind="stable")]
 
@@ -197,7 +197,7 @@ class SubspaceCoverage(BaseEstimator):
         if fault := too_few_columns(n_components, self.n_features_in_):
             warnings.warn(fault, UndefinedMetricWarning, stacklevel=3)
             return np.nan
-        return float(shares_within(self.pool_, [subspace], threshold)[0])
+        return share_within(self.pool_, subspace, threshold)
 
     def _test(self, subset: Pool) -> tuple[Subspace, int, float]:
         """The subset's subspace, the number of components allowed, and the threshold."""
@@ -213,7 +213,7 @@ class SubspaceCoverage(BaseEstimator):
         total = axes.variances.sum()
         kept = np.searchsorted(np.cumsum(axes.variances), self.variance * total, side="right") + 1
         n_components = min(int(kept), len(axes.variances))
-        errors = np.hstack(list(errors_in(rows, [Subspace.of(axes, n_components)])))[0]
+        errors = np.concatenate(list(errors_in(rows, Subspace.of(axes, n_components))))
         rule: Any = np.quantile if self.calibration == "pool" else extreme_value_quantile
         noise = _ROUNDING * total + 1e-24 * (axes.mean @ axes.mean)
         return n_components, float(max(rule(errors, self.quantile), noise))
@@ -224,10 +224,9 @@ class SubspaceCoverage(BaseEstimator):
         return tags
 
 
-def shares_within(pool: Pool, subspaces: Sequence[Subspace], threshold: float) -> np.ndarray:
-    """The share of the pool that each subspace covers, in one pass."""
-    counts = [(errors <= threshold).sum(axis=1) for errors in errors_in(pool, subspaces)]
-    return np.sum(counts, axis=0) / len(pool)
+def share_within(pool: Pool, subspace: Subspace, threshold: float) -> float:
+    """The share of the pool that the subspace covers."""
+    return sum(int((errors <= threshold).sum()) for errors in errors_in(pool, subspace)) / len(pool)
 
 
 def too_few_columns(n_components: int, width: int) -> str:

@@ -10,7 +10,7 @@ from skdiverse._engine.parameters import check_choice
 from skdiverse._engine.pools.containers import check_aligned
 from skdiverse._engine.pools.identity import fingerprints
 from skdiverse._engine.pools.pool import Pool, as_pool
-from skdiverse._engine.rows import Rows, dense, like
+from skdiverse._engine.rows import Rows, cast_like, dense
 from skdiverse.compose._checks import check_features, shape_of
 
 _FEW_VALUES = 20  # at most this many are taken for classes or ratings
@@ -54,7 +54,7 @@ def copied_rows(outside: Any, responses: Any) -> np.ndarray | None:
     prints = _fingerprints(pool)
     if not _are_features(pool, Stimuli.from_keys(prints)):
         return None
-    wanted = _fingerprints(as_pool(like(given.read(), pool.empty).astype(pool.empty.dtype)))
+    wanted = _fingerprints(as_pool(cast_like(given.read(), pool.empty)))
     order = np.argsort(prints)
     found = order[np.searchsorted(prints, wanted, sorter=order).clip(max=len(pool) - 1)]
     return np.where((prints[found] == wanted) & (wanted != 0), found, -1)

@@ -8,7 +8,7 @@ from skdiverse._engine.parameters import check_mask
 from skdiverse._engine.pools.identity import check_finite
 from skdiverse._engine.pools.pool import Pool, as_pool
 from skdiverse._engine.pools.space import check_same_space
-from skdiverse._engine.rows import Rows, like
+from skdiverse._engine.rows import Rows, cast_like
 
 
 class Masks(NamedTuple):
@@ -45,7 +45,7 @@ def reference_rows(reference: Any, X: Any, pool: Pool, metric: str) -> Rows:
         )
     check_same_space(given.attrs, given.shape[1], "reference", pool, "X")
     _check_same_columns(X, reference)
-    rows = like(given.read(), pool.empty).astype(pool.empty.dtype, copy=False)
+    rows = cast_like(given.read(), pool.empty)
     view = as_pool(rows).under(metric)
     check_finite(view, "reference")
     return view.read() if view.is_unit else rows

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from skdiverse._engine.jit import kernel
 from skdiverse._engine.pools.identity import LARGEST, check_finite
@@ -96,6 +97,16 @@ def gram_sums(rows: np.ndarray) -> tuple[float, float]:
 
     traces, squares = zip(*parallel_map(sums, _tile_pairs(rows)), strict=True)
     return sum(traces), sum(squares)
+
+
+def square_root(matrix: np.ndarray, tolerance: float = -1) -> np.ndarray:
+    """F with ``F.T @ F`` equal to the matrix, and as many rows as its rank, by Cholesky's method.
+
+    Pivoting takes the largest columns first, so that F keeps the small ones' digits. Pivots up to
+    ``tolerance`` count as zero; by default, those within rounding error of the first.
+    """
+    upper, pivots, rank, _ = lapack.dpstrf(matrix, tol=tolerance, overwrite_a=True)
+    return np.ascontiguousarray(np.triu(upper[:rank])[:, np.argsort(pivots)])
 
 
 def _tile_pairs(rows: Rows) -> list[tuple[slice, slice]]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from skdiverse._engine.distances.frame import Frame
-from skdiverse._engine.linear.gram import Centred, centred, gram
+from skdiverse._engine.linear.gram import Centred, centred, gram, square_root
 from skdiverse._engine.linear.lanczos import LEAST_BLOCK, leading_eigenpairs
 from skdiverse._engine.linear.moments import moments
 from skdiverse._engine.pools.identity import check_finite
@@ -94,11 +94,9 @@ def _precisely(pool: Pool, name: str, count: int | None) -> Spectrum:
         mean, rows, scale, offset = centred(pool, name)
         factor = (dense(rows) - offset) / scale
     else:
-        # Pivoting takes the largest columns first, so that the factor keeps the small ones' digits.
         _, mean, scatter = moments(pool, name)
-        upper, pivots, rank, _ = linalg.lapack.dpstrf(scatter, tol=0)
-        factor = np.triu(upper)[:, np.argsort(pivots)]
-        factor[rank:] = 0
+        root = square_root(scatter, tolerance=0)
+        factor = np.pad(root, ((0, pool.shape[1] - len(root)), (0, 0)))
     _, lengths, directions = linalg.svd(factor, full_matrices=False, overwrite_a=True)
     return Spectrum(mean, lengths[: count or None] ** 2, lengths @ lengths, directions[:count])
 

@@ -12,9 +12,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from skdiverse._engine.jit import kernel
+from skdiverse._engine.linear.gram import square_root
 from skdiverse._engine.rows import Rows, batches, dense, products, squared_norms, stack
 
 #: Rows to ``|δ|²`` and ``δᵀSδ`` for each. It pickles, so a block function may carry it.
@@ -111,14 +111,8 @@ class _DenseScatter(Scatter):
             gram = self._factor @ self._factor.T
             self.trace, self.squared_sum = gram.trace(), np.vdot(gram, gram)
 
-    def _triangle(self) -> tuple[np.ndarray, np.ndarray]:
-        """An upper triangle U and an order of the columns, in which S = UᵀU."""
-        upper, pivots, rank, _ = lapack.dpstrf(self._factor.T @ self._factor, overwrite_a=True)
-        return np.triu(upper[:rank]), pivots - 1
-
     def _fold(self) -> None:
-        upper, order = self._triangle()
-        self._factor = self._buffer = np.ascontiguousarray(upper[:, np.argsort(order)])
+        self._factor = self._buffer = square_root(self._factor.T @ self._factor)
 
     def _times(self, vector: np.ndarray) -> np.ndarray:
         return (self._factor @ vector) @ self._factor
